@@ -1,0 +1,17 @@
+//! What every kind of tool has in common: how it is described, what a running call can see and
+//! say, and how it ends. Sandboxes, plugins and connectors all speak these types.
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod call;
+mod failure;
+mod listener;
+mod reply;
+mod spec;
+
+pub use arguments::{Arguments, MAX_ARGUMENT_DEPTH};
+pub use call::{Call, Client};
+pub use failure::{Failure, RpcError};
+pub use listener::{Listener, NoListener, Notice, Question};
+pub use reply::{MAX_REPLY_BYTES, Reply, ReplyKind};
+pub use spec::{Tool, ToolSpec};
