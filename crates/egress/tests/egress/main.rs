@@ -1,0 +1,7 @@
+//! The guard and the client, against scripted servers on loopback.
+
+mod bodies;
+mod guard;
+mod redirects;
+mod sending;
+mod server;
