@@ -42,6 +42,18 @@ impl Arguments {
     }
 }
 
+impl serde::Serialize for Arguments {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.text.serialize(serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Arguments {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(serde::Deserialize::deserialize(deserializer)?).map_err(Error::custom)
+    }
+}
+
 impl Default for Arguments {
     fn default() -> Self {
         Map::new().into()

@@ -1,8 +1,9 @@
 //! What a tool knows of the call that it serves.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
@@ -45,7 +46,7 @@ pub struct Call {
     pub traceparent: Option<String>,
     pub stop: CancellationToken,
     pub listener: Arc<dyn Listener>,
-    started: OnceLock<Instant>,
+    started: Mutex<Option<Instant>>,
 }
 
 impl Call {
@@ -61,16 +62,21 @@ impl Call {
             traceparent: None,
             stop: CancellationToken::new(),
             listener: Arc::new(NoListener),
-            started: OnceLock::new(),
+            started: Mutex::new(None),
         }
     }
 
     /// Marks the tool as started. Billed time runs from the first mark.
     pub fn start(&self) {
-        self.started.get_or_init(Instant::now);
+        self.started.lock().get_or_insert_with(Instant::now);
+    }
+
+    /// Takes the mark back, on proof that the tool never ran: an upstream turned the request away.
+    pub fn retract(&self) {
+        *self.started.lock() = None;
     }
 
     pub fn started(&self) -> Option<Instant> {
-        self.started.get().copied()
+        *self.started.lock()
     }
 }

@@ -17,6 +17,8 @@ pub enum Notice {
     },
     /// The `params` of a `notifications/message`.
     Log(Value),
+    /// An upstream's list or resource has changed: its notification, for a caller who watches.
+    Changed { method: String, params: Option<Value> },
 }
 
 /// An upstream's request for input: elicitation, sampling or roots.

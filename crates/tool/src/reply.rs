@@ -67,6 +67,15 @@ impl Reply {
         Self { kind, members: members.into(), meta: Bytes::new() }
     }
 
+    /// A result of any method, from a JSON object.
+    pub fn object(value: &Value) -> Self {
+        let mut members = Vec::new();
+        for (key, value) in value.as_object().into_iter().flatten() {
+            write_member(&mut members, key, value);
+        }
+        Self { members: members.into(), ..Self::default() }
+    }
+
     /// Reads a result object from any JSON deserializer that borrows its input. Use it with
     /// `#[serde(deserialize_with)]` to take a result out of its envelope in the same pass.
     pub fn from_result<'de, D: Deserializer<'de>>(result: D) -> Result<Self, D::Error> {
