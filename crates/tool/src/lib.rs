@@ -12,6 +12,6 @@ mod spec;
 pub use arguments::{Arguments, MAX_ARGUMENT_DEPTH};
 pub use call::{Call, Client};
 pub use failure::{Failure, RpcError};
-pub use listener::{Listener, NoListener, Notice, Question};
+pub use listener::{Change, Listener, NoListener, Notice, Question};
 pub use reply::{MAX_REPLY_BYTES, Reply, ReplyKind};
 pub use spec::{Tool, ToolSpec};

@@ -17,8 +17,20 @@ pub enum Notice {
     },
     /// The `params` of a `notifications/message`.
     Log(Value),
-    /// An upstream's list or resource has changed: its notification, for a caller who watches.
-    Changed { method: String, params: Option<Value> },
+    /// For a caller who watches an upstream.
+    Changed(Change),
+}
+
+/// What an upstream announces outside any call.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Change {
+    /// The watch has begun, or begun again: changes before it may have been missed.
+    Watching,
+    Tools,
+    Prompts,
+    Resources,
+    /// The resource with this URI.
+    Updated(String),
 }
 
 /// An upstream's request for input: elicitation, sampling or roots.
