@@ -1,0 +1,200 @@
+//! Where a call runs.
+//!
+//! A quick call runs on the thread that asked for it. One that waits, or outlasts two ticks, moves
+//! to a thread of its own at low priority, where the kernel can preempt even a single long
+//! instruction. An account's threads take turns, so that no more of them compete than there are
+//! cores, however many calls it makes.
+
+use std::io;
+use std::os::unix::thread::JoinHandleExt;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, Once};
+use std::task::Poll;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use rustix::time::{ClockId, clock_gettime};
+use tokio::sync::oneshot;
+use tokio::time::{timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tollgate_model::AccountId;
+use wasmtime::Engine;
+
+use super::Shares;
+use super::ticker::{TICK, Ticker};
+
+const NICENESS: i32 = 5;
+/// A call that has used this much of a core gives way to every other call.
+const HOG_AFTER: Duration = Duration::from_millis(250);
+const HOG_NICENESS: i32 = 15;
+
+/// Why a job gave no output.
+pub(crate) enum Halted {
+    Stopped,
+    TimedOut,
+    /// Its thread could not start, or panicked.
+    Broke(io::Error),
+}
+
+pub(crate) struct Job<T> {
+    /// Must yield when the engine's epoch advances. Dropping it ends the guest.
+    pub(crate) work: BoxFuture<'static, T>,
+    pub(crate) account: AccountId,
+    pub(crate) deadline: Instant,
+    /// It makes system calls that block, so it never runs on a serving thread.
+    pub(crate) blocks: bool,
+}
+
+/// Whether a tool's recent calls were quick. Those of a slow one start on their own threads, so a
+/// flood of them does not cost the serving threads two ticks each.
+pub(crate) struct Pace(AtomicU8);
+
+impl Pace {
+    /// Two slow calls close together reach it; one that was merely preempted does not.
+    const SLOW: u8 = 8;
+
+    /// A first call pays for page faults and memory images, so it counts as slow.
+    pub(crate) fn new() -> Self {
+        Self(AtomicU8::new(Self::SLOW))
+    }
+
+    fn is_quick(&self) -> bool {
+        self.0.load(Ordering::Relaxed) < Self::SLOW
+    }
+
+    fn record(&self, quick: bool) {
+        let next = |score: u8| if quick { score.checked_sub(1) } else { Some((score + 5).min(16)) };
+        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).ok();
+    }
+}
+
+pub(crate) struct Lanes {
+    ticker: Ticker,
+    cores: Shares,
+}
+
+impl Lanes {
+    pub(super) fn new(engine: &Engine) -> io::Result<Self> {
+        let cores = thread::available_parallelism()?.get() as u32;
+        // Between accounts, the kernel decides.
+        Ok(Self { ticker: Ticker::start(engine.clone())?, cores: Shares::new(u32::MAX, cores) })
+    }
+
+    /// Returns only once the job's work has ended and been dropped.
+    pub(crate) async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        mut job: Job<T>,
+        pace: &Pace,
+        stop: &CancellationToken,
+    ) -> Result<T, Halted> {
+        let here = !job.blocks && pace.is_quick();
+        if here {
+            let (began, _ticking) = (Instant::now(), self.ticker.wind());
+            let output = (&mut job.work).now_or_never();
+            pace.record(output.is_some() && began.elapsed() < TICK);
+            if let Some(output) = output {
+                return Ok(output);
+            }
+        }
+        let halt = stop.child_token();
+        // The watcher is a task, so the guest is halted even if this future is dropped.
+        let _halt_on_drop = halt.drop_guard_ref();
+        let watcher = tokio::spawn(self.clone().watch(job, halt.clone()));
+        let ended = watcher.await.unwrap_or_else(|error| Err(Halted::Broke(error.into())));
+        if !here {
+            pace.record(matches!(ended, Ok((_, took)) if took < TICK));
+        }
+        ended.map(|(output, _)| output)
+    }
+
+    /// Runs the job on a new thread, and halts it at its deadline or when `halt` says so.
+    async fn watch<T: Send + 'static>(
+        self: Arc<Self>,
+        job: Job<T>,
+        halt: CancellationToken,
+    ) -> Result<(T, Duration), Halted> {
+        let (deadline, blocks, halted) = (job.deadline, job.blocks, halt.clone());
+        let (done, mut ended) = oneshot::channel();
+        let run = move || drop(done.send(self.drive(job, &halted)));
+        let thread = thread::Builder::new().name("plugin".into());
+        let thread = thread.spawn(run).map_err(Halted::Broke)?;
+
+        let waited = halt.run_until_cancelled(timeout_at(deadline.into(), &mut ended)).await;
+        let why = if halt.is_cancelled() { Halted::Stopped } else { Halted::TimedOut };
+        halt.cancel();
+        let mut outcome = waited.and_then(Result::ok);
+        let outcome = loop {
+            match outcome {
+                Some(Ok(outcome)) => break outcome,
+                Some(Err(_)) => break Err(io::Error::other("its thread panicked")),
+                None if blocks => interrupt(&thread),
+                None => {}
+            }
+            outcome = timeout(TICK, &mut ended).await.ok();
+        };
+        outcome.map_err(Halted::Broke)?.ok_or(why)
+    }
+
+    /// The output and how long it took, unless it was halted. Blocks.
+    fn drive<T>(&self, job: Job<T>, halt: &CancellationToken) -> io::Result<Option<(T, Duration)>> {
+        lower_priority(NICENESS);
+        // With a runtime of its own, no shared thread inherits this one's priority, and dropping the
+        // runtime waits for the guest's last write to a file.
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .max_blocking_threads(2)
+            .build()?;
+        let began = Instant::now();
+        let output = runtime.block_on(async {
+            tokio::select! {
+                biased;
+                () = halt.cancelled() => None,
+                output = self.take_turns(job) => Some(output),
+            }
+        });
+        Ok(output.map(|output| (output, began.elapsed())))
+    }
+
+    async fn take_turns<T>(&self, mut job: Job<T>) -> T {
+        loop {
+            let turn = (self.cores.take(&job.account, 1).await, self.ticker.wind());
+            if let Poll::Ready(output) = futures::poll!(&mut job.work) {
+                return output;
+            }
+            drop(turn);
+            let used = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime));
+            if used.is_ok_and(|used| used > HOG_AFTER) {
+                lower_priority(HOG_NICENESS);
+            }
+            // Until the work wakes this task, which after a yield it already has.
+            futures::pending!();
+        }
+    }
+}
+
+/// Of this thread alone, and of those that it starts.
+pub(super) fn lower_priority(niceness: i32) {
+    // It fails only where the process is already nicer than that.
+    rustix::process::setpriority_process(Some(rustix::thread::gettid()), niceness).ok();
+}
+
+/// Ends the system call that `thread` is blocked in. Opening a named pipe that a sandbox left in
+/// the workspace would otherwise block it for good.
+#[allow(unsafe_code)]
+fn interrupt(thread: &JoinHandle<()>) {
+    extern "C" fn ignore(_: libc::c_int) {}
+    static HANDLED: Once = Once::new();
+    // SAFETY: all zeroes is a valid `sigaction`, and a handler that does nothing is safe at any
+    // point. Nothing else here uses SIGURG. With no SA_RESTART, the system call fails with EINTR.
+    HANDLED.call_once(|| unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = ignore as extern "C" fn(libc::c_int) as usize;
+        action.sa_flags = libc::SA_ONSTACK;
+        libc::sigaction(libc::SIGURG, &action, std::ptr::null_mut());
+    });
+    // SAFETY: while its handle is held, the thread is neither joined nor detached, so its id is
+    // valid even if it has ended.
+    unsafe { libc::pthread_kill(thread.as_pthread_t(), libc::SIGURG) };
+}

@@ -1,0 +1,8 @@
+schema_version: "1.0"
+permissions:
+  network:
+    allow:
+      - host: example.com
+resources:
+  limits:
+    timeout: 10s
