@@ -4,7 +4,7 @@ use tollgate_model::{CallOutcome, Credits};
 use tollgate_telemetry::metrics::{self, Step, ToolKind};
 
 #[test]
-fn what_is_recorded_is_rendered() {
+fn what_is_recorded_is_rendered_under_the_names_that_dashboards_and_alerts_use() {
     metrics::call_ended(ToolKind::Plugin, CallOutcome::ToolError, Duration::from_millis(2));
     metrics::refused(Step::RateLimit);
     metrics::credits_spent(Credits(7));
@@ -29,5 +29,15 @@ fn what_is_recorded_is_rendered() {
         "tollgate_sandboxes_live 0",
     ] {
         assert!(text.lines().any(|rendered| rendered == line), "{line} is not in\n{text}");
+    }
+
+    for file in [
+        include_str!("../../../../deploy/grafana/tollgate.json"),
+        include_str!("../../../../deploy/prometheus/alerts.yml"),
+    ] {
+        let words = file.split(|c: char| !c.is_ascii_lowercase() && c != '_');
+        for name in words.filter(|word| word.starts_with("tollgate_")) {
+            assert!(text.lines().any(|line| line.split([' ', '{']).next() == Some(name)), "{name}");
+        }
     }
 }
