@@ -1,0 +1,80 @@
+//! Reading a server's tools, page by page. One bad tool hides no other.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+use tollgate_tool::{Failure, Tool, ToolSpec};
+
+use super::message::{contents, nonsense};
+use super::session::Session;
+use super::wire::Wire;
+use super::{Request, mirror};
+use crate::Inspection;
+
+const MAX_TOOLS: usize = 20_000;
+const MAX_LISTING_BYTES: usize = 64 << 20;
+
+pub(super) async fn inspect(session: &Session, trusts_hints: bool) -> Result<Inspection, Failure> {
+    let greeting = &session.greeting;
+    let mirrors = greeting.modern && matches!(session.wire, Wire::Http(_));
+    let (offers, instructions) = (greeting.offers, greeting.instructions.clone());
+    let mut inspection = Inspection { offers, instructions, ..Inspection::default() };
+    let mut names = HashSet::new();
+    for listed in pages(session).await? {
+        let label = format!("{:.100}", listed["name"].to_string());
+        let tool = read_tool(listed, mirrors, trusts_hints).and_then(|tool| {
+            names.insert(tool.spec.name.clone()).then_some(tool).ok_or("it is listed twice".into())
+        });
+        match tool {
+            Ok(tool) => inspection.tools.push(tool),
+            Err(why) => inspection.warnings.push(format!("the tool {label} was left out: {why}")),
+        }
+    }
+    Ok(inspection)
+}
+
+async fn pages(session: &Session) -> Result<Vec<Value>, Failure> {
+    let (mut tools, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
+    let mut params = Value::Null;
+    loop {
+        let reply = match session.send(&Request::own("tools/list", &params)).await? {
+            // Some servers have tools and do not declare them, so every server is asked.
+            Err(Failure::Upstream(_)) if !session.greeting.has_tools && params.is_null() => {
+                return Ok(tools);
+            }
+            answer => answer?,
+        };
+        let mut page = contents(&reply)?;
+        let Value::Array(listed) = page["tools"].take() else {
+            return Err(nonsense("its list of tools has no `tools`"));
+        };
+        tools.extend(listed);
+        bytes += reply.members.len();
+        if tools.len() > MAX_TOOLS || bytes > MAX_LISTING_BYTES {
+            let limit = format_args!("{MAX_TOOLS} tools and {MAX_LISTING_BYTES} bytes");
+            let message = format_args!("the upstream's list is over the limit of {limit}");
+            return Err(Failure::broke("upstream_protocol", message));
+        }
+        // An empty cursor is a valid one, but some servers end with it and then start over.
+        let cursor = page["nextCursor"].take();
+        if cursor.is_null() || cursor == "" {
+            return Ok(tools);
+        }
+        if !cursors.insert(cursor.to_string()) {
+            return Err(nonsense("its pages of tools go round in a circle"));
+        }
+        params = json!({"cursor": cursor});
+    }
+}
+
+fn read_tool(listed: Value, mirrors: bool, trusts_hints: bool) -> Result<Tool, String> {
+    let hinted = listed["annotations"]["readOnlyHint"] == true;
+    let spec: ToolSpec = serde_json::from_value(listed).map_err(|error| format!("{error:.200}"))?;
+    if spec.name.is_empty() {
+        return Err("it has no name".into());
+    }
+    if mirrors {
+        mirror::check(&spec.input_schema).map_err(|why| format!("an x-mcp-header {why}"))?;
+    }
+    Ok(Tool { read_only: trusts_hints && hinted, ..Tool::new(spec) })
+}

@@ -1,0 +1,12 @@
+//! Connectors against scripted servers on loopback, and against servers on the official SDKs.
+
+mod client;
+mod credentials;
+mod failures;
+mod listing;
+mod mock;
+mod processes;
+mod requests;
+mod rest;
+mod sdks;
+mod sessions;
