@@ -137,7 +137,7 @@ impl Lanes {
         outcome.map_err(Halted::Broke)?.ok_or(why)
     }
 
-    /// The output and how long it took, unless it was halted. Blocks.
+    /// The output and the CPU time that it took, unless it was halted. Blocks.
     fn drive<T>(&self, job: Job<T>, halt: &CancellationToken) -> io::Result<Option<(T, Duration)>> {
         lower_priority(NICENESS);
         // With a runtime of its own, no shared thread inherits this one's priority, and dropping the
@@ -146,7 +146,9 @@ impl Lanes {
             .enable_time()
             .max_blocking_threads(2)
             .build()?;
-        let began = Instant::now();
+        Engine::tls_eager_initialize();
+        // Not the wall clock, by which a busy machine would keep a quick tool on this lane for good.
+        let before = cpu_time();
         let output = runtime.block_on(async {
             tokio::select! {
                 biased;
@@ -154,7 +156,7 @@ impl Lanes {
                 output = self.take_turns(job) => Some(output),
             }
         });
-        Ok(output.map(|output| (output, began.elapsed())))
+        Ok(output.map(|output| (output, cpu_time().saturating_sub(before))))
     }
 
     async fn take_turns<T>(&self, mut job: Job<T>) -> T {
@@ -164,14 +166,18 @@ impl Lanes {
                 return output;
             }
             drop(turn);
-            let used = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime));
-            if used.is_ok_and(|used| used > HOG_AFTER) {
+            if cpu_time() > HOG_AFTER {
                 lower_priority(HOG_NICENESS);
             }
             // Until the work wakes this task, which after a yield it already has.
             futures::pending!();
         }
     }
+}
+
+/// Of this thread.
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 /// Of this thread alone, and of those that it starts.
