@@ -1,5 +1,6 @@
 //! One upstream, whatever its kind: what stops a call, what times it, and what it may reveal.
 
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -8,10 +9,10 @@ use futures::stream::{self, BoxStream};
 use http::HeaderMap;
 use serde_json::{Map, Value};
 use tollgate_egress::{Egress, Reach};
-use tollgate_tool::{Arguments, Call, Failure, Reply, Tool};
+use tollgate_tool::{Arguments, Call, Change, Failure, Reply, Tool};
 
 use crate::endpoint::{Credential, Endpoint};
-use crate::mcp::{self, Change, Request};
+use crate::mcp::{self, Request};
 use crate::scrub::Scrubber;
 use crate::{Definition, Inspection, Launcher, rest};
 
@@ -81,7 +82,7 @@ impl Connector {
         match &self.shared.kind {
             Kind::Mcp(upstream) => {
                 let request = Request::tool(tool, arguments);
-                self.supervise(call, upstream.request(request, call, &self.credential)).await
+                self.supervise(call, pin!(upstream.request(request, call, &self.credential))).await
             }
             Kind::Rest(upstream) => {
                 let work =
@@ -102,7 +103,7 @@ impl Connector {
             return Err(Failure::Upstream(mcp::method_not_found(method)));
         };
         let request = Request::new(method, params);
-        self.supervise(call, upstream.request(request, call, &self.credential)).await
+        self.supervise(call, pin!(upstream.request(request, call, &self.credential))).await
     }
 
     /// Changes to the upstream's lists, and updates to these resources in the session that
@@ -116,10 +117,11 @@ impl Connector {
     }
 
     /// Ends `work` when the call is stopped or runs out of time. Dropping it cancels upstream.
+    /// It comes pinned, because a future that is passed by value is stored twice.
     async fn supervise(
         &self,
         call: &Call,
-        work: impl Future<Output = Result<Reply, Failure>>,
+        work: impl Future<Output = Result<Reply, Failure>> + Unpin,
     ) -> Result<Reply, Failure> {
         let overdue = async {
             let Some(limit) = self.shared.definition.timeout() else {

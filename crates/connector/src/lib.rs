@@ -19,4 +19,3 @@ pub use definition::{
 };
 pub use inspection::{Inspection, Offers};
 pub use launch::{Launcher, Owner, Process};
-pub use mcp::Change;

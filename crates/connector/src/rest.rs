@@ -74,6 +74,11 @@ impl Upstream {
             (Err(Failure::AnswerLost { .. }), Some(request)) => {
                 self.exchange(request, sending, &scrubber).await
             }
+            (Err(refused @ Failure::Broke { .. }), _) => {
+                // Its token was refused, or its connection took no byte.
+                call.retract();
+                Err(refused)
+            }
             (outcome, _) => outcome,
         }
     }

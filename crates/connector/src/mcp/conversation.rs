@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tollgate_tool::{Call, Notice, Question};
 
-use super::Change;
 use super::message::{self, Message, Notification};
 use super::request::Request;
 use super::switchboard::Switchboard;
@@ -71,7 +70,7 @@ impl<'a> Conversation<'a> {
     }
 
     fn note(&self, notification: Notification) {
-        if let Some(change) = Change::from_notification(&notification) {
+        if let Some(change) = notification.change() {
             return match self.request.changes {
                 Some(changes) => drop(changes.try_send(change)),
                 None => self.board.announce(change),

@@ -7,7 +7,7 @@ use http::Uri;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
-use tollgate_tool::Failure;
+use tollgate_tool::{Change, Failure};
 use url::Url;
 
 use super::abilities::Abilities;
@@ -15,7 +15,7 @@ use super::http::HttpWire;
 use super::session::{Greeting, Session};
 use super::switchboard::Switchboard;
 use super::wire::{Setback, Wire};
-use super::{Change, stdio, streams};
+use super::{stdio, streams};
 use crate::endpoint::{self, Credential, Endpoint};
 use crate::{Launcher, Owner, Protocol, StdioDefinition};
 

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tollgate_tool::{Failure, MAX_REPLY_BYTES, Question, Reply, RpcError};
+use tollgate_tool::{Change, Failure, MAX_REPLY_BYTES, Question, Reply, RpcError};
 
 /// The largest result, and room for its envelope.
 pub(super) const MAX_MESSAGE_BYTES: usize = MAX_REPLY_BYTES + (4 << 10);
@@ -17,10 +17,22 @@ pub(super) enum Message {
     Notification(Notification),
 }
 
-#[derive(Clone)]
 pub(super) struct Notification {
     pub(super) method: String,
     pub(super) params: Value,
+}
+
+impl Notification {
+    pub(super) fn change(&self) -> Option<Change> {
+        Some(match self.method.strip_prefix("notifications/")? {
+            "subscriptions/acknowledged" => Change::Watching,
+            "tools/list_changed" => Change::Tools,
+            "prompts/list_changed" => Change::Prompts,
+            "resources/list_changed" => Change::Resources,
+            "resources/updated" => Change::Updated(self.params["uri"].as_str()?.into()),
+            _ => return None,
+        })
+    }
 }
 
 #[derive(Deserialize)]

@@ -25,4 +25,3 @@ mod wire;
 pub(crate) use message::method_not_found;
 pub(crate) use request::Request;
 pub(crate) use upstream::Upstream;
-pub use watch::Change;

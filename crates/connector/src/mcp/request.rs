@@ -4,9 +4,8 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
-use tollgate_tool::{Arguments, Call, Tool};
+use tollgate_tool::{Arguments, Call, Change, Tool};
 
-use super::Change;
 use super::abilities::Abilities;
 
 /// The revision with no handshake, where each request says who is asking.

@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use tokio::sync::{broadcast, mpsc};
 use tokio_util::sync::CancellationToken;
+use tollgate_tool::Change;
 
-use super::Change;
 use super::message::{self, Message, Notification, our_id};
 use super::wire::Wire;
 
@@ -87,7 +87,7 @@ impl Switchboard {
             Message::Request(..) => self.newest_call(),
             Message::Notification(notification) => match addressee(notification) {
                 Some(id) => self.mailbox(Some(id)),
-                None => match Change::from_notification(notification) {
+                None => match notification.change() {
                     Some(change) => return self.announce(change),
                     None => self.newest_call(),
                 },

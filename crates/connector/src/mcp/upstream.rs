@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 use tokio::sync::{Semaphore, broadcast};
-use tollgate_tool::{Call, Failure, Question, Reply, ReplyKind};
+use tollgate_tool::{Call, Change, Failure, Question, Reply, ReplyKind};
 
 use super::abilities::Abilities;
 use super::conversation::MAX_OPEN_QUESTIONS;
@@ -14,7 +14,7 @@ use super::message::{Answer, contents, nonsense};
 use super::session::Session;
 use super::table::Table;
 use super::wire::Setback;
-use super::{Change, Request, listing};
+use super::{Request, listing};
 use crate::endpoint::{Credential, Endpoint};
 use crate::{Inspection, Launcher, McpDefinition, Owner, StdioDefinition};
 
@@ -129,10 +129,15 @@ impl Upstream {
             if !session.greeting.modern {
                 session.prepare(request, &self.side_streams).await;
             }
+            let untouched = call.started().is_none();
             let (failure, repeatable) = match session.send(request).await {
                 Ok(answer) => return answer,
                 Err(setback) => self.weigh(setback, &session, request),
             };
+            if untouched && matches!(failure, Failure::Broke { .. }) {
+                // It was turned away, so the tool never ran and the call is free.
+                call.retract();
+            }
             if !(repeatable && std::mem::take(&mut may_repeat)) {
                 return Err(failure);
             }

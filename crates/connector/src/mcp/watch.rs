@@ -8,10 +8,9 @@ use futures::{FutureExt, StreamExt, future};
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::{BroadcastStream, ReceiverStream};
-use tollgate_tool::{Call, Failure};
+use tollgate_tool::{Call, Change, Failure};
 
 use super::abilities::Abilities;
-use super::message::Notification;
 use super::session::Session;
 use super::{Request, Upstream};
 use crate::Owner;
@@ -20,31 +19,6 @@ use crate::endpoint::Credential;
 const QUEUED_CHANGES: usize = 64;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-
-/// News from an upstream.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Change {
-    /// Changes are heard from now on. Earlier ones may have been missed.
-    Watching,
-    Tools,
-    Prompts,
-    Resources,
-    /// The resource with this URI has new contents.
-    Updated(String),
-}
-
-impl Change {
-    pub(super) fn from_notification(notification: &Notification) -> Option<Self> {
-        Some(match notification.method.strip_prefix("notifications/")? {
-            "subscriptions/acknowledged" => Self::Watching,
-            "tools/list_changed" => Self::Tools,
-            "prompts/list_changed" => Self::Prompts,
-            "resources/list_changed" => Self::Resources,
-            "resources/updated" => Self::Updated(notification.params["uri"].as_str()?.into()),
-            _ => return None,
-        })
-    }
-}
 
 struct Watch {
     upstream: Arc<Upstream>,

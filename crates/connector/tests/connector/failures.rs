@@ -71,10 +71,11 @@ async fn a_read_only_tool_is_tried_twice() {
 }
 
 #[tokio::test]
-async fn a_refusal_leaves_no_doubt() {
+async fn a_refusal_leaves_no_doubt_and_is_free() {
     for (code, expected) in [(401, "upstream_credentials"), (429, "upstream_refused")] {
-        let upstream = Mock::legacy(move |_| status(code)).await;
-        let failure = run(&upstream.connector(), "pay", &call_by("alice")).await.unwrap_err();
+        let (upstream, call) = (Mock::legacy(move |_| status(code)).await, call_by("alice"));
+        let failure = run(&upstream.connector(), "pay", &call).await.unwrap_err();
+        assert_eq!(call.started(), None);
         assert_eq!((reason(&failure), upstream.all("tools/call").len()), (expected, 1));
     }
 }

@@ -8,8 +8,8 @@ use futures::StreamExt;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
-use tollgate_connector::{Change, Connector};
-use tollgate_tool::{Failure, Notice};
+use tollgate_connector::Connector;
+use tollgate_tool::{Change, Failure, Notice};
 
 use crate::client::{Attentive, arguments, call_by, connector, run, text, until};
 
