@@ -1,0 +1,1 @@
+"""What the bundled skills' scripts share."""
