@@ -68,19 +68,18 @@ impl Egress {
         port: u16,
         permit: Permit<'_>,
     ) -> Result<Vec<SocketAddr>, ConnectError> {
-        let mut addresses: Vec<_> = tokio::net::lookup_host((unbracketed(host), port))
-            .await
-            .map_err(|cause| ConnectError::Resolve { host: host.into(), cause })?
-            .collect();
-        addresses.retain(|address| permit.grants(address.ip()));
+        let mut addresses = self.resolver.resolve(unbracketed(host)).await.map_err(|cause| {
+            ConnectError::Resolve { host: host.into(), cause: io::Error::other(cause) }
+        })?;
+        addresses.retain(|address| permit.grants(*address));
         if addresses.is_empty() {
             return Err(ConnectError::NotGranted { host: host.into() });
         }
-        addresses.retain(|address| self.permits(address.ip(), permit.reach));
+        addresses.retain(|address| self.permits(*address, permit.reach));
         if addresses.is_empty() {
             return Err(ConnectError::Refused { host: host.into() });
         }
-        Ok(addresses)
+        Ok(addresses.into_iter().map(|address| (address, port).into()).collect())
     }
 
     /// Starts TLS on `stream`, and checks that the other end is `host`.

@@ -11,6 +11,7 @@ mod guard;
 mod pool;
 mod read;
 mod redirect;
+mod resolver;
 mod socket;
 
 use std::sync::Arc;
@@ -32,12 +33,18 @@ pub struct Egress {
     allow: Arc<[IpNet]>,
     tls: Arc<OnceCell<Arc<rustls::ClientConfig>>>,
     pool: Arc<pool::Pool>,
+    resolver: Arc<resolver::Resolver>,
 }
 
 impl Egress {
     /// `allow` lists the ranges that tenants may reach although they are not public.
     pub fn new(allow: Vec<IpNet>) -> Self {
-        Self { allow: allow.into(), tls: Arc::default(), pool: Arc::default() }
+        Self {
+            allow: allow.into(),
+            tls: Arc::default(),
+            pool: Arc::default(),
+            resolver: Arc::default(),
+        }
     }
 
     /// Trusts these authorities in place of the system's.
