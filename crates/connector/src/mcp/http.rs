@@ -166,6 +166,9 @@ impl HttpWire {
                 let advice = format_args!("{said}; check the connector's credentials");
                 Err(Setback::Refused(status, Failure::broke("upstream_credentials", advice)))
             }
+            (404, Some(error)) if answers_us && error.code == -32601 => {
+                Ok(Err(Failure::Upstream(error)))
+            }
             (404, _) if in_session => Err(Setback::Forgotten(refused)),
             (400, _) if in_session && disowns => Err(Setback::Forgotten(refused)),
             (400, Some(error)) if error.code == -32022 => Err(Setback::Forgotten(refused)),

@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tollgate_tool::{Failure, Tool, ToolSpec};
 
-use super::message::{contents, nonsense};
+use super::message::nonsense;
 use super::session::Session;
 use super::wire::Wire;
 use super::{Request, mirror};
@@ -13,6 +15,17 @@ use crate::Inspection;
 
 const MAX_TOOLS: usize = 20_000;
 const MAX_LISTING_BYTES: usize = 64 << 20;
+/// Leaves room for the documents that a tool is stored and listed in: parsers stop at 128.
+const MAX_TOOL_DEPTH: usize = 100;
+
+/// The tools stay as text, so that one that cannot be read spoils no other.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page {
+    tools: Vec<Box<RawValue>>,
+    #[serde(default)]
+    next_cursor: Value,
+}
 
 pub(super) async fn inspect(session: &Session, trusts_hints: bool) -> Result<Inspection, Failure> {
     let greeting = &session.greeting;
@@ -20,8 +33,9 @@ pub(super) async fn inspect(session: &Session, trusts_hints: bool) -> Result<Ins
     let (offers, instructions) = (greeting.offers, greeting.instructions.clone());
     let mut inspection = Inspection { offers, instructions, ..Inspection::default() };
     let mut names = HashSet::new();
-    for listed in pages(session).await? {
-        let label = format!("{:.100}", listed["name"].to_string());
+    for text in pages(session).await? {
+        let listed: Value = serde_json::from_str(text.get()).unwrap_or_default();
+        let label = format!("{:.100}", listed["name"].as_str().unwrap_or(text.get()));
         let tool = read_tool(listed, mirrors, trusts_hints).and_then(|tool| {
             names.insert(tool.spec.name.clone()).then_some(tool).ok_or("it is listed twice".into())
         });
@@ -33,7 +47,7 @@ pub(super) async fn inspect(session: &Session, trusts_hints: bool) -> Result<Ins
     Ok(inspection)
 }
 
-async fn pages(session: &Session) -> Result<Vec<Value>, Failure> {
+async fn pages(session: &Session) -> Result<Vec<Box<RawValue>>, Failure> {
     let (mut tools, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
     let mut params = Value::Null;
     loop {
@@ -44,10 +58,9 @@ async fn pages(session: &Session) -> Result<Vec<Value>, Failure> {
             }
             answer => answer?,
         };
-        let mut page = contents(&reply)?;
-        let Value::Array(listed) = page["tools"].take() else {
-            return Err(nonsense("its list of tools has no `tools`"));
-        };
+        let object = [b"{", reply.members.strip_suffix(b",").unwrap_or_default(), b"}"].concat();
+        let Page { tools: listed, next_cursor: cursor } =
+            serde_json::from_slice(&object).map_err(nonsense)?;
         tools.extend(listed);
         bytes += reply.members.len();
         if tools.len() > MAX_TOOLS || bytes > MAX_LISTING_BYTES {
@@ -56,7 +69,6 @@ async fn pages(session: &Session) -> Result<Vec<Value>, Failure> {
             return Err(Failure::broke("upstream_protocol", message));
         }
         // An empty cursor is a valid one, but some servers end with it and then start over.
-        let cursor = page["nextCursor"].take();
         if cursor.is_null() || cursor == "" {
             return Ok(tools);
         }
@@ -68,6 +80,9 @@ async fn pages(session: &Session) -> Result<Vec<Value>, Failure> {
 }
 
 fn read_tool(listed: Value, mirrors: bool, trusts_hints: bool) -> Result<Tool, String> {
+    if !listed.is_object() || depth(&listed) > MAX_TOOL_DEPTH {
+        return Err(format!("it is not a readable object of at most {MAX_TOOL_DEPTH} levels"));
+    }
     let hinted = listed["annotations"]["readOnlyHint"] == true;
     let spec: ToolSpec = serde_json::from_value(listed).map_err(|error| format!("{error:.200}"))?;
     if spec.name.is_empty() {
@@ -77,4 +92,13 @@ fn read_tool(listed: Value, mirrors: bool, trusts_hints: bool) -> Result<Tool, S
         mirror::check(&spec.input_schema).map_err(|why| format!("an x-mcp-header {why}"))?;
     }
     Ok(Tool { read_only: trusts_hints && hinted, ..Tool::new(spec) })
+}
+
+fn depth(value: &Value) -> usize {
+    let deepest = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(members) => members.values().map(depth).max(),
+        _ => return 0,
+    };
+    1 + deepest.unwrap_or(0)
 }

@@ -62,8 +62,8 @@ pub(super) struct Session {
     pub(super) greeting: Arc<Greeting>,
     /// The least severe log level that the server has been asked for.
     log_severity: AtomicUsize,
-    /// Set once the stream that belongs to no request has been asked for.
-    side_stream: OnceCell<()>,
+    /// Whether there is a stream that belongs to no request, once it has been asked for.
+    side_stream: OnceCell<bool>,
 }
 
 impl Session {
@@ -160,7 +160,7 @@ impl Session {
     async fn exchange(&self, request: &Request<'_>, modern: bool) -> Result<Answer, Setback> {
         let id = NEXT_ID.fetch_add(1, Relaxed);
         let streamable = matches!(&self.wire, Wire::Http(wire) if !wire.acknowledges_only);
-        let mut mailbox = (!streamable || self.side_stream.initialized())
+        let mut mailbox = (!streamable || self.side_stream.get() == Some(&true))
             .then(|| self.board.connect(id, request.call.is_some()));
         if let Some(why) = self.board.why_closed() {
             return Err(Setback::Forgotten(Failure::broke("upstream_unreachable", why)));

@@ -20,20 +20,21 @@ use crate::endpoint;
 const OPENING_WAIT: Duration = Duration::from_millis(500);
 const REOPEN_AFTER: Duration = Duration::from_secs(1);
 
-/// Starts listening to a Streamable HTTP session, if one of `places` is free.
+/// Starts listening to a Streamable HTTP session, if one of `places` is free, and says whether
+/// messages may come.
 pub(super) async fn keep_open(
     wire: &Arc<HttpWire>,
     board: &Arc<Switchboard>,
     places: &Arc<Semaphore>,
-) {
-    let Ok(place) = places.clone().try_acquire_owned() else { return };
+) -> bool {
+    let Ok(place) = places.clone().try_acquire_owned() else { return false };
     let (opened, opening) = oneshot::channel::<()>();
     let (wire, switchboard) = (wire.clone(), board.clone());
     board.attend(async move {
         let _place = place;
         // A server need not offer this stream.
         let Ok(mut events) = wire.listen(None).await else { return };
-        drop(opened);
+        let _ = opened.send(());
         let mut position = None;
         loop {
             relay(&mut events, &Wire::Http(wire.clone()), &switchboard, &mut position).await;
@@ -49,7 +50,7 @@ pub(super) async fn keep_open(
             };
         }
     });
-    let _ = timeout(OPENING_WAIT, opening).await;
+    !matches!(timeout(OPENING_WAIT, opening).await, Ok(Err(_)))
 }
 
 /// Opens an HTTP+SSE session, whose first event says where its messages are to be sent.

@@ -88,9 +88,10 @@ impl Watch {
                     "resourceSubscriptions": resources,
                 }});
                 let request = Request::own("subscriptions/listen", &params);
-                return self
-                    .send(&session, Request { changes: Some(&self.changes), ..request })
-                    .await;
+                self.send(&session, Request { changes: Some(&self.changes), ..request }).await?;
+                // It was declined or ended. Whoever waits for the watch to begin must not wait on.
+                let _ = self.changes.try_send(Change::Watching);
+                return Ok(());
             }
             session.board.add_watcher(self.changes.clone());
             session.listen(&self.upstream.side_streams).await;

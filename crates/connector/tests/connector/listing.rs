@@ -23,6 +23,24 @@ async fn every_page_is_listed_and_a_bad_tool_hides_no_other() {
 }
 
 #[tokio::test]
+async fn a_tool_that_no_parser_takes_hides_no_other() {
+    let upstream = Mock::legacy(|seen| {
+        let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+        let schemas = [nested(110), nested(500), "1e999".into(), "{}".into()];
+        let tools = schemas.map(|schema| format!(r#"{{"name":"a","inputSchema":{schema}}}"#));
+        let (id, tools) = (&seen.json["id"], tools.join(","));
+        axum::response::Response::new(
+            format!(r#"{{"id":{id},"result":{{"tools":[{tools}]}}}}"#).into(),
+        )
+    });
+    let inspection = upstream.await.connector().inspect().await.unwrap();
+    assert_eq!(
+        (&inspection.tools[0].spec.input_schema, inspection.warnings.len()),
+        (&json!({}), 3)
+    );
+}
+
+#[tokio::test]
 async fn pages_that_never_end_are_refused() {
     let upstream = Mock::legacy(|seen| seen.result(json!({"tools": [], "nextCursor": "again"})));
     let failure = upstream.await.connector().inspect().await.unwrap_err();
