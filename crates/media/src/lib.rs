@@ -93,6 +93,21 @@ pub fn text_block(text: impl Into<String>) -> Value {
     block
 }
 
+/// At most `limit` characters from `offset` on, and then where the next part starts, if there is
+/// one. The error says that the text is shorter than `offset`.
+pub fn part(text: &str, offset: usize, limit: usize) -> Result<String, String> {
+    let total = text.chars().count();
+    if offset > 0 && offset >= total {
+        return Err(format!("The page has only {total} characters. Use a smaller offset."));
+    }
+    let mut part: String = text.chars().skip(offset).take(limit).collect();
+    let end = offset + limit;
+    if end < total {
+        part += &format!("\n\n[Truncated at character {end} of {total}. For more, use offset {end}.]");
+    }
+    Ok(part)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -86,19 +86,9 @@ pub(crate) struct Page {
 }
 
 fn part(page: &Page, offset: usize) -> Result<String, Problem> {
-    let total = page.text.chars().count();
-    if offset > 0 && offset >= total {
-        let problem = format!("The page has only {total} characters. Use a smaller offset.");
-        return Err(Problem::Reported(problem));
-    }
-    let mut text: String = page.text.chars().skip(offset).take(PART_CHARS).collect();
+    let mut text = tollgate_media::part(&page.text, offset, PART_CHARS).map_err(Problem::Reported)?;
     if text.trim().is_empty() {
         text = "[The page has no text. It may need scripts, which only a browser runs.]".into();
-    }
-    let end = offset + PART_CHARS;
-    if end < total {
-        text +=
-            &format!("\n\n[Truncated at character {end} of {total}. For more, use offset {end}.]");
     }
     if page.is_cut {
         text += &format!(
