@@ -103,7 +103,8 @@ pub fn part(text: &str, offset: usize, limit: usize) -> Result<String, String> {
     let mut part: String = text.chars().skip(offset).take(limit).collect();
     let end = offset + limit;
     if end < total {
-        part += &format!("\n\n[Truncated at character {end} of {total}. For more, use offset {end}.]");
+        part +=
+            &format!("\n\n[Truncated at character {end} of {total}. For more, use offset {end}.]");
     }
     Ok(part)
 }

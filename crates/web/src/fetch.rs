@@ -86,7 +86,8 @@ pub(crate) struct Page {
 }
 
 fn part(page: &Page, offset: usize) -> Result<String, Problem> {
-    let mut text = tollgate_media::part(&page.text, offset, PART_CHARS).map_err(Problem::Reported)?;
+    let mut text =
+        tollgate_media::part(&page.text, offset, PART_CHARS).map_err(Problem::Reported)?;
     if text.trim().is_empty() {
         text = "[The page has no text. It may need scripts, which only a browser runs.]".into();
     }
