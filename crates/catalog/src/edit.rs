@@ -120,6 +120,8 @@ impl Catalog {
 
     pub(crate) async fn blob(&self, key: &str) -> Result<Option<Bytes>, Error> {
         let document = self.vault().documents.get(BLOBS, key).await?;
-        document.map(|document| self.vault().open(&document).map(Bytes::from)).transpose()
+        document
+            .map(|document| self.vault().open(key, &document.value).map(Bytes::from))
+            .transpose()
     }
 }

@@ -24,6 +24,8 @@ pub enum Error {
         "the stored settings cannot be decrypted; set TOLLGATE_SECRET_KEY to the key that they were written with"
     )]
     WrongSecretKey,
+    #[error("the connector could not get the caller's access token: {0}")]
+    SignIn(String),
     #[error(transparent)]
     Store(#[from] StoreError),
 }

@@ -11,7 +11,9 @@ use tollgate_store::{Document, StoreError, Version};
 
 use crate::records::{Deployment, GatewayDefinition};
 use crate::vault::Vault;
-use crate::{Account, Connector, Error, Gateway, Key, Plan, Plugin, Skill, Token};
+use crate::{
+    Account, Connector, Credential, Error, Gateway, Key, Plan, Plugin, Skill, Token, Webhook,
+};
 
 /// No account can have this name.
 pub(crate) const SHARED: &str = "*";
@@ -104,6 +106,7 @@ macro_rules! tables {
 tables! {
     account: Account = "account", at most 1;
     connectors: Connector = "connector", at most 1_000;
+    credentials: Credential = "credential", at most 100_000;
     definitions: GatewayDefinition = "gateway", at most 10_000;
     deployment: Deployment = "deployment", at most 1;
     keys: Key = "key", at most 100_000;
@@ -111,6 +114,7 @@ tables! {
     plugins: Plugin = "plugin", at most 1_000;
     skills: Skill = "skill", at most 100;
     tokens: Token = "token", at most 1_000;
+    webhooks: Webhook = "webhook", at most 20;
 }
 
 fn load<T: Record>(

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod catalog;
+mod connect;
 mod edit;
 mod error;
 mod gateway;
@@ -18,14 +19,15 @@ mod update;
 mod vault;
 
 pub use catalog::Catalog;
+pub use connect::{CallerCredential, Connections, Invitation};
 pub use error::Error;
 use error::excerpt;
 pub use gateway::Gateway;
 pub use holdings::{Owner, Record};
 pub use policy::{CallerFacts, Outcome, Policy, ToolPolicy, Verdict};
 pub use records::{
-    Account, Connector, Draft, Incarnation, Key, KeySettings, Plan, Plugin, PluginInspection,
-    PluginVersion, Skill, Token, TokenSettings,
+    Account, Connector, Credential, Draft, EventKind, Holder, Incarnation, Key, KeySettings, Plan,
+    Plugin, PluginInspection, PluginVersion, Skill, Token, TokenSettings, Webhook, WebhookSettings,
 };
 pub use secret::mint_secret;
 pub use settings::{

@@ -42,9 +42,9 @@ impl Vault {
         sealed.into()
     }
 
-    pub(crate) fn open(&self, document: &Document) -> Result<Vec<u8>, Error> {
-        let damaged = || StoreError::Corrupt(format!("{} is cut short", document.key));
-        let (&format, rest) = document.value.split_first().ok_or_else(damaged)?;
+    pub(crate) fn open(&self, key: &str, value: &[u8]) -> Result<Vec<u8>, Error> {
+        let damaged = || StoreError::Corrupt(format!("{key} is cut short"));
+        let (&format, rest) = value.split_first().ok_or_else(damaged)?;
         if format > FORMAT {
             return Err(
                 StoreError::NewerFormat { found: format.into(), known: FORMAT.into() }.into()
@@ -53,7 +53,7 @@ impl Vault {
         let (nonce, sealed) = rest.split_first_chunk().ok_or_else(damaged)?;
         let mut plain = sealed.to_vec();
         let nonce = Nonce::assume_unique_for_key(*nonce);
-        let opened = self.key.open_in_place(nonce, Aad::from(&document.key), &mut plain);
+        let opened = self.key.open_in_place(nonce, Aad::from(key), &mut plain);
         let length = opened.map_err(|_| Error::WrongSecretKey)?.len();
         plain.truncate(length);
         Ok(plain)
@@ -74,7 +74,7 @@ impl Vault {
     }
 
     pub(crate) fn decode<T: DeserializeOwned>(&self, document: &Document) -> Result<T, Error> {
-        serde_json::from_slice(&self.open(document)?).map_err(|error| {
+        serde_json::from_slice(&self.open(&document.key, &document.value)?).map_err(|error| {
             // The parser's own message could quote a secret.
             StoreError::Corrupt(format!("{}, at byte {}", document.key, error.column())).into()
         })

@@ -4,9 +4,10 @@
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
-use tollgate_connector::{Auth, Definition, Inspection};
+use tollgate_connector::{Auth, AuthorizationCode, Definition, Inspection};
 use tollgate_model::{CapabilityName, Timestamp};
 
+use crate::edit::Edit;
 use crate::holdings::Record;
 use crate::secret::restore_secrets;
 use crate::toolbox::{Arrivals, Offer, Offers};
@@ -27,13 +28,38 @@ pub struct Connector {
     pub inspection: Arc<Inspection>,
     pub created_at: Timestamp,
     /// The revision that last changed where requests go. Callers' credentials are bound to it.
-    pub(crate) destination: u64,
+    destination: u64,
     arrivals: Arrivals,
     #[serde(skip)]
     offers: OnceLock<Offers>,
 }
 
 impl Connector {
+    /// Whether each caller needs a credential of their own.
+    pub fn is_per_caller(&self) -> bool {
+        matches!(self.definition.auth(), Some(Auth::PerCaller { .. }))
+    }
+
+    /// The definition with no secrets, and without the text of an API's description.
+    pub fn abridged(&self) -> Definition {
+        let mut shown = self.definition.redacted();
+        if let Definition::Openapi(api) = &mut shown {
+            api.spec = "[omitted]".into();
+        }
+        shown
+    }
+
+    pub(crate) fn oauth(&self) -> Option<&AuthorizationCode> {
+        match self.definition.auth()? {
+            Auth::PerCaller { oauth } => oauth.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn binding(&self) -> (Owner, u64) {
+        (self.owner.clone(), self.destination)
+    }
+
     pub(crate) fn prefix(&self) -> &str {
         self.definition.prefix().unwrap_or(self.name.as_str())
     }
@@ -84,6 +110,15 @@ fn sorted(mut inspection: Inspection) -> Arc<Inspection> {
     Arc::new(inspection)
 }
 
+impl Edit<'_> {
+    fn forget_callers(&mut self, connector: &Connector) {
+        let Connector { owner, name, .. } = connector;
+        self.delete_credentials(owner, |held| {
+            held.holder.connector == *name && held.binding.0 == *owner
+        });
+    }
+}
+
 impl Catalog {
     pub async fn draft_connector(
         &self,
@@ -98,7 +133,7 @@ impl Catalog {
                 .apply(stored.clone())
                 .ok_or_else(|| Error::not_found(Connector::KIND, name))?;
             if let (Some(old), Some(stored)) = (old, &stored) {
-                restore_secrets(&mut given, &to_json(&old.definition.redacted()), stored);
+                restore_secrets(&mut given, &to_json(&old.abridged()), stored);
             }
             let definition: Definition = parse(&given)?;
             definition.validate().map_err(|error| Error::invalid(&error.field, error.rule))?;
@@ -142,6 +177,9 @@ impl Catalog {
             if old.map(|old| old.revision) != draft.built_on && old.is_none_or(|old| old.definition != new.definition) {
                 return Err(Error::Conflict(format!("the connector {name} changed while it was being inspected; send the request again")));
             }
+            if let Some(old) = old.filter(|old| old.destination != new.destination) {
+                edit.forget_callers(old);
+            }
             edit.put(owner.as_str(), name.as_str(), &new)
         })
         .await?;
@@ -172,7 +210,8 @@ impl Catalog {
         writer: Author,
     ) -> Result<(), Error> {
         self.edit(|edit| {
-            edit.managed::<Connector>(owner, name, writer)?;
+            let old = edit.managed::<Connector>(owner, name, writer)?;
+            edit.forget_callers(old);
             edit.delete::<Connector>(owner.as_str(), name.as_str());
             Ok(())
         })

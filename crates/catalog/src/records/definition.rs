@@ -12,7 +12,7 @@ use crate::holdings::{Record, SHARED};
 use crate::secret::restore_secrets;
 use crate::toolbox::Arrivals;
 use crate::update::to_json;
-use crate::{Catalog, Error, Gateway, GatewaySettings, Key, Update, parse};
+use crate::{Catalog, Error, Gateway, GatewaySettings, Key, Owner, Update, parse};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Written {
@@ -142,6 +142,9 @@ impl Edit<'_> {
         {
             self.delete::<Key>(account.as_str(), id);
         }
+        self.delete_credentials(&Owner::Account(account.clone()), |held| {
+            held.holder.gateway == *name
+        });
     }
 }
 
@@ -161,7 +164,7 @@ impl Catalog {
         written.ok_or_else(|| Error::not_found(GatewayDefinition::KIND, name))
     }
 
-    /// Its keys go with it.
+    /// Its keys and its callers' credentials go with it.
     pub async fn delete_gateway(&self, account: &AccountId, name: &GatewayId) -> Result<(), Error> {
         self.edit(|edit| {
             edit.account(account.as_str())?;

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
+use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderName, HeaderValue};
 use tollgate_model::{Cap, Credits};
 use url::Url;
 
-use super::{AccountSettings, GatewaySettings, SandboxSettings, SubAgent};
+use super::{AccountSettings, Autonomy, GatewaySettings, SandboxSettings, SubAgent};
 use crate::policy::Condition;
 use crate::{Error, Secret};
 
@@ -16,6 +17,7 @@ const PER_MINUTE: RangeInclusive<u32> = 1..=1_000_000_000;
 const CREDITS: RangeInclusive<Credits> = Credits::ZERO..=Credits::MAX;
 /// For each list and table in a gateway's settings.
 const MAX_ITEMS: usize = 1_000;
+const MAX_HEADER_BYTES: usize = 16 << 10;
 const DAY_SECONDS: u64 = 86_400;
 
 fn within<T: PartialOrd + Display>(
@@ -29,7 +31,14 @@ fn within<T: PartialOrd + Display>(
     Err(Error::invalid(field, format_args!("must be from {} to {}", range.start(), range.end())))
 }
 
-fn web_address(field: &str, text: &str) -> Result<Url, Error> {
+fn few_enough(field: &str, items: usize) -> Result<(), Error> {
+    if items > MAX_ITEMS {
+        return Err(Error::invalid(field, format_args!("may have {MAX_ITEMS} items at most")));
+    }
+    Ok(())
+}
+
+pub(crate) fn web_address(field: &str, text: &str) -> Result<Url, Error> {
     Url::parse(text)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
@@ -53,10 +62,21 @@ fn check_secret(field: &str, secret: &Secret) -> Result<(), Error> {
     value.map(drop).map_err(|_| Error::invalid(field, "must be one line of text"))
 }
 
-fn check_headers(field: &str, headers: &BTreeMap<String, Secret>) -> Result<(), Error> {
+pub(crate) fn check_headers(field: &str, headers: &BTreeMap<String, Secret>) -> Result<(), Error> {
+    let bytes: usize = headers.iter().map(|(name, value)| name.len() + value.expose().len()).sum();
+    if bytes > MAX_HEADER_BYTES {
+        return Err(Error::invalid(
+            field,
+            format_args!("may have {MAX_HEADER_BYTES} bytes at most"),
+        ));
+    }
     for (name, value) in headers {
         let field = format!("{field}.{name}");
-        HeaderName::try_from(name).map_err(|_| Error::invalid(&field, "is not a header name"))?;
+        let name = HeaderName::try_from(name)
+            .map_err(|_| Error::invalid(&field, "is not a header name"))?;
+        if [CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, UPGRADE].contains(&name) {
+            return Err(Error::invalid(&field, "frames or routes a request, so it cannot be set"));
+        }
         check_secret(&field, value)?;
     }
     Ok(())
@@ -73,22 +93,15 @@ impl AccountSettings {
 
 impl GatewaySettings {
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let rules = self.autonomy.as_ref().map_or(&[][..], |autonomy| &autonomy.rules);
         for (field, items) in [
             ("capabilities", self.capabilities.len()),
             ("prices", self.prices.len()),
-            ("autonomy.rules", rules.len()),
             ("loop_breaker.tool_per_minute", self.loop_breaker.tool_per_minute.len()),
             ("allowed_origins", self.allowed_origins.len()),
             ("sandbox.network", self.sandbox.network.len()),
             ("sandbox.credentials", self.sandbox.credentials.len()),
         ] {
-            if items > MAX_ITEMS {
-                return Err(Error::invalid(
-                    field,
-                    format_args!("may have {MAX_ITEMS} items at most"),
-                ));
-            }
+            few_enough(field, items)?;
         }
         let mut seen = BTreeSet::new();
         if let Some(name) = self.capabilities.iter().find(|name| !seen.insert(*name)) {
@@ -96,11 +109,7 @@ impl GatewaySettings {
         }
         self.check_limits()?;
         self.check_addresses()?;
-        for (index, rule) in rules.iter().enumerate() {
-            if let Some(Err(problem)) = rule.when.as_deref().map(Condition::compile) {
-                return Err(Error::invalid(&format!("autonomy.rules[{index}].when"), problem));
-            }
-        }
+        self.autonomy.iter().try_for_each(Autonomy::check)?;
         self.sandbox.check()?;
         self.sub_agent.as_ref().map_or(Ok(()), SubAgent::check)
     }
@@ -137,6 +146,18 @@ impl GatewaySettings {
         }
         if oauth.audience.is_empty() {
             return Err(Error::invalid("oauth.audience", "must not be empty"));
+        }
+        Ok(())
+    }
+}
+
+impl Autonomy {
+    pub fn check(&self) -> Result<(), Error> {
+        few_enough("autonomy.rules", self.rules.len())?;
+        for (index, rule) in self.rules.iter().enumerate() {
+            if let Some(Err(problem)) = rule.when.as_deref().map(Condition::compile) {
+                return Err(Error::invalid(&format!("autonomy.rules[{index}].when"), problem));
+            }
         }
         Ok(())
     }

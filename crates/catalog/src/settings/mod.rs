@@ -10,7 +10,7 @@ use tollgate_model::{Cap, CapabilityName, Credits, Price};
 use url::Url;
 use utoipa::ToSchema;
 
-pub(crate) use self::check::check_cap;
+pub(crate) use self::check::{check_cap, check_headers, web_address};
 pub(crate) use self::glob::ByGlob;
 pub use self::glob::ToolGlob;
 use crate::Secret;

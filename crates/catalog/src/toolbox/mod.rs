@@ -62,6 +62,11 @@ impl Toolbox {
         }
     }
 
+    /// One connector's or plugin's tools, as a gateway with nothing else would have them.
+    pub fn of(source: Source) -> Self {
+        Self::new(&Arc::default(), &[Exposed { source, builtin: None, since: 0 }])
+    }
+
     /// In the order of the gateway's capabilities.
     pub fn entries(&self) -> &[Arc<Entry>] {
         &self.entries
