@@ -11,6 +11,7 @@ mod mcp;
 mod oauth;
 mod rest;
 mod scrub;
+mod token;
 
 pub use connector::Connector;
 pub use definition::{
@@ -19,3 +20,4 @@ pub use definition::{
 };
 pub use inspection::{Inspection, Offers};
 pub use launch::{Launcher, Owner, Process};
+pub use token::{IssuedToken, TOKEN_TIMEOUT, TokenError, request_token};

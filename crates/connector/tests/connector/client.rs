@@ -13,6 +13,14 @@ use tollgate_egress::{Egress, Reach};
 use tollgate_model::CallId;
 use tollgate_tool::{Arguments, Call, Failure, Listener, Notice, Question, Reply, RpcError, Tool};
 
+use crate::mock::Mock;
+
+impl Mock {
+    pub fn connector(&self) -> Connector {
+        connector(json!({"kind": "mcp", "url": self.url}))
+    }
+}
+
 pub fn connector(definition: Value) -> Connector {
     connector_with(definition, Reach::Operator)
 }

@@ -3,15 +3,12 @@
 use std::sync::Arc;
 
 use axum::body::Body;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
-use http::StatusCode;
-use http::request::Parts;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tollgate_connector::Connector;
-
-use crate::client::connector;
 
 #[derive(Clone)]
 pub struct Seen {
@@ -69,10 +66,6 @@ impl Mock {
 
     pub async fn modern(answer: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Self {
         Self::http(move |seen| modern_handshake(seen).unwrap_or_else(|| answer(seen))).await
-    }
-
-    pub fn connector(&self) -> Connector {
-        connector(json!({"kind": "mcp", "url": self.url}))
     }
 
     pub fn methods(&self) -> Vec<String> {
