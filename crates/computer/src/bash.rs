@@ -45,10 +45,11 @@ impl BuiltIn for Bash {
         let exit =
             context.sandbox.run(&self.command, timeout, &context.call.stop, on_output).await?;
         let mut text = transcript.finish();
+        let reasons = reasons(exit, timeout, context)?;
         if exit.ending == Ending::Code(0) {
             return Ok(Reply::text(if text.is_empty() { "[No output]" } else { &text }));
         }
-        for reason in reasons(exit, timeout)? {
+        for reason in reasons {
             remark(&mut text, reason);
         }
         if let Some(code) = exit_code(exit.ending) {
@@ -68,7 +69,7 @@ pub(crate) fn exit_code(ending: Ending) -> Option<i32> {
 }
 
 /// What is known, beyond its exit code, of why a command ended.
-pub(crate) fn reasons(exit: Exit, timeout: Duration) -> Result<Vec<String>> {
+pub(crate) fn reasons(exit: Exit, timeout: Duration, context: &Context<'_>) -> Result<Vec<String>> {
     let mut reasons = Vec::from_iter(exit.limit.map(|limit| limit.to_string()));
     match exit.ending {
         Ending::Stopped => return Err(Error::Stopped),
@@ -80,5 +81,7 @@ pub(crate) fn reasons(exit: Exit, timeout: Duration) -> Result<Vec<String>> {
         }
         Ending::Signal(_) | Ending::Code(_) => {}
     }
+    let refusals = context.settings.network_refusals.iter().flat_map(|take| take());
+    reasons.extend(refusals.filter(|_| exit.ending != Ending::Code(0)));
     Ok(reasons)
 }

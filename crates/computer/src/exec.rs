@@ -76,7 +76,7 @@ impl BuiltIn for Exec {
                 json!({"exit_code": exit_code(exit.ending), "stdout": stdout, "stderr": stderr})
             }
         };
-        let reasons = reasons(exit, timeout)?;
+        let reasons = reasons(exit, timeout, context)?;
         if !reasons.is_empty() {
             result["reason"] = reasons.join(". ").into();
         }

@@ -46,7 +46,7 @@ impl BuiltIn for Reset {
     async fn run(self, context: &Context<'_>) -> Result<Reply> {
         let erase = self.erase_files == Some(true);
         if erase {
-            context.sandbox.kill_all().await;
+            context.sandbox.whole().kill_all().await;
             with_snapshots(context, |snapshots| snapshots.erase_files()).await?;
         }
         context.sandbox.stop().await;
@@ -89,7 +89,7 @@ pub(crate) struct Restore {
 impl BuiltIn for Restore {
     async fn run(self, context: &Context<'_>) -> Result<Reply> {
         let name = with_snapshots(context, |snapshots| snapshots.choose(self.name)).await?;
-        context.sandbox.kill_all().await;
+        context.sandbox.whole().kill_all().await;
         let done = format!("Restored snapshot {name}");
         with_snapshots(context, move |snapshots| snapshots.restore(&name)).await?;
         Ok(Reply::text(&done))

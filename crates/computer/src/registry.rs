@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::{RecursiveTransform, Transform};
+use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tollgate_model::CapabilityName;
@@ -112,8 +113,8 @@ fn describe<T: BuiltIn>(name: &str) -> Tool {
     });
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     schema.remove("title");
-    let unwrapped = |text: Value| Some(text.as_str()?.replace('\n', " "));
-    let description = schema.remove("description").and_then(unwrapped);
+    RecursiveTransform(unwrap_description).transform(&mut schema);
+    let description = schema.remove("description").and_then(|text| text.as_str().map(String::from));
     let mut input_schema = schema.to_value();
     input_schema["properties"]["description"] = json!({
         "type": ["string", "null"],
@@ -122,6 +123,13 @@ fn describe<T: BuiltIn>(name: &str) -> Tool {
     let rest = Map::from_iter([("annotations".into(), json!({"readOnlyHint": T::READ_ONLY}))]);
     let spec = ToolSpec { name: name.into(), description, input_schema, rest };
     Tool { spec, read_only: T::READ_ONLY, needs_workspace: true, streams: T::STREAMS }
+}
+
+/// A doc comment's line breaks mean nothing.
+fn unwrap_description(schema: &mut Schema) {
+    if let Some(Value::String(text)) = schema.get_mut("description") {
+        *text = text.replace('\n', " ");
+    }
 }
 
 async fn invoke<T: BuiltIn>(

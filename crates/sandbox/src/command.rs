@@ -1,5 +1,7 @@
 //! Running a shell command, and how commands and programs end.
 
+use std::pin::pin;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +9,8 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::protocol::{FromWorker, ToWorker};
-use crate::sandbox::Worker;
+use crate::sandbox::Shared;
+use crate::worker::Worker;
 use crate::{Error, Limit, Result, Sandbox};
 
 /// How long a worker may take to kill its command before everything in the sandbox is killed.
@@ -46,65 +49,59 @@ impl Sandbox {
         command: &str,
         timeout: Duration,
         stop: &CancellationToken,
-        mut output: impl FnMut(Output<'_>),
+        output: impl FnMut(Output<'_>),
     ) -> Result<Exit> {
         if stop.is_cancelled() {
             return Ok(Exit { ending: Ending::Stopped, limit: None });
         }
         let request = ToWorker::Shell { command: command.into(), timeout };
-        let mut worker = self.dispatch(&request, &[]).await?;
-        // The worker keeps the deadline, but a command can pause its own worker.
-        let overdue = sleep(timeout.saturating_add(KILL_GRACE));
-        tokio::pin!(overdue);
-        let mut if_overdue = Ending::TimedOut;
-        loop {
-            tokio::select! {
-                message = worker.link.receive() => match message {
-                    Ok(FromWorker::Output(bytes)) => output(Output::Bytes(&bytes)),
-                    Ok(FromWorker::Skipped(bytes)) => output(Output::Skipped(bytes)),
-                    last => return self.conclude(worker, last.ok(), killed_by(stop)).await,
-                },
-                () = stop.cancelled(), if if_overdue != Ending::Stopped => {
-                    if_overdue = Ending::Stopped;
-                    overdue.as_mut().reset(Instant::now() + KILL_GRACE);
-                    let _ = worker.link.send(&ToWorker::Stop, &[]).await;
-                }
-                () = &mut overdue => return self.conclude(worker, None, if_overdue).await,
-            }
-        }
+        let worker = self.dispatch(&request, &[]).await?;
+        self.attend(worker, timeout, stop, output).await
     }
 
-    /// Acts on a worker's last word about a job. With no word, the job ends `otherwise`.
+    /// Follows a job to the end of its first process.
+    pub(crate) async fn attend(
+        &self,
+        mut worker: Worker,
+        timeout: Duration,
+        stop: &CancellationToken,
+        output: impl FnMut(Output<'_>),
+    ) -> Result<Exit> {
+        let last = worker.last_word(timeout, stop, output).await;
+        self.conclude(worker, last).await
+    }
+
+    /// Acts on a worker's last word about a job, or on how the job ends for want of one.
     pub(crate) async fn conclude(
         &self,
         worker: Worker,
-        last: Option<FromWorker>,
-        otherwise: Ending,
+        last: Result<FromWorker, Ending>,
     ) -> Result<Exit> {
         let ending = match last {
-            Some(FromWorker::Refused(reason)) => {
-                self.release(worker);
+            Ok(FromWorker::Refused(reason)) => {
+                self.shared.release(worker);
                 return Err(Error::Refused(reason));
             }
-            Some(FromWorker::Ended { ending, left_jobs }) => {
+            Ok(FromWorker::Ended { ending, left_jobs }) => {
                 if left_jobs {
-                    self.live().set_has_jobs(true);
+                    tokio::spawn(keep_jobs(Arc::downgrade(&self.shared), worker));
                 } else {
-                    self.release(worker);
+                    self.shared.release(worker);
                 }
                 ending
             }
-            _ => {
+            last => {
                 self.write_off(worker).await;
-                if !self.is_alive() && otherwise == KILLED {
+                let ending = last.err().unwrap_or(KILLED);
+                if !self.is_alive() && ending == KILLED {
                     return Err(self.explain_loss(""));
                 }
-                otherwise
+                ending
             }
         };
         let limit = match ending {
             Ending::Code(0) | Ending::Stopped => None,
-            _ => self.live().take_blame().or_else(|| self.disk_limit_reached(ending)),
+            _ => self.shared.live.take_blame().or_else(|| self.disk_limit_reached(ending)),
         };
         Ok(Exit { ending, limit })
     }
@@ -118,6 +115,44 @@ impl Sandbox {
 
 pub(crate) const KILLED: Ending = Ending::Signal(libc::SIGKILL);
 
-fn killed_by(stop: &CancellationToken) -> Ending {
-    if stop.is_cancelled() { Ending::Stopped } else { KILLED }
+impl Worker {
+    /// Passes output on, and has the job killed if `stop` or its scope says so. If the worker dies
+    /// or does not answer in time, the error is how the job is to end.
+    async fn last_word(
+        &mut self,
+        timeout: Duration,
+        stop: &CancellationToken,
+        mut output: impl FnMut(Output<'_>),
+    ) -> Result<FromWorker, Ending> {
+        let scope_killed = self.scope_killed();
+        let mut stopped = pin!(scope_killed.run_until_cancelled(stop.cancelled()));
+        // The worker keeps the deadline, but a command can pause its own worker.
+        let mut overdue = pin!(sleep(timeout.saturating_add(KILL_GRACE)));
+        let mut asked = None;
+        loop {
+            tokio::select! {
+                message = self.link.receive() => match message {
+                    Ok(FromWorker::Output(bytes)) => output(Output::Bytes(&bytes)),
+                    Ok(FromWorker::Skipped(bytes)) => output(Output::Skipped(bytes)),
+                    last => return last.map_err(|_| asked.unwrap_or(KILLED)),
+                },
+                _ = &mut stopped, if asked.is_none() => {
+                    asked = Some(Ending::Stopped);
+                    overdue.as_mut().reset(Instant::now() + KILL_GRACE);
+                    let _ = self.link.send(&ToWorker::Stop, &[]).await;
+                }
+                () = &mut overdue => return Err(asked.unwrap_or(Ending::TimedOut)),
+            }
+        }
+    }
+}
+
+/// Holds a worker for as long as its background jobs run, so that their scope can still kill them.
+async fn keep_jobs(sandbox: Weak<Shared>, mut worker: Worker) {
+    let last = worker.last_word(Duration::MAX, &CancellationToken::new(), |_| {}).await;
+    if let (Ok(FromWorker::Ended { left_jobs: false, .. }), Some(sandbox)) =
+        (last, sandbox.upgrade())
+    {
+        sandbox.release(worker);
+    }
 }

@@ -25,8 +25,10 @@ mod procfs;
 mod protocol;
 mod report;
 mod sandbox;
+mod scope;
 mod spec;
 mod wire;
+mod worker;
 mod workspace;
 
 pub use command::{Ending, Exit, Output};
@@ -36,6 +38,6 @@ pub use limits::Limit;
 pub use node::Sandboxes;
 pub use process::{Process, Program};
 pub use report::{Enforcement, Report, Unavailable};
-pub use sandbox::{Running, Sandbox, Status};
+pub use sandbox::{Loopback, Running, Sandbox, Status};
 pub use spec::{Config, HOME, Mount, OUTPUTS, PROXY_PORT, SCRATCH, SKILLS, Spec, UPLOADS};
 pub use workspace::{Area, NewFile, Workspace};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use rustix::process::{Signal, pidfd_send_signal};
@@ -14,6 +14,7 @@ use tollgate_model::WorkspaceId;
 
 use crate::limits::cgroup::Cgroup;
 use crate::procfs::Procfs;
+use crate::scope::Loss;
 use crate::{Limit, Result, Spec, Workspace};
 
 pub(crate) struct Live {
@@ -29,7 +30,8 @@ pub(crate) struct Live {
     ending: AtomicBool,
     /// The workers that the node holds, and whether each is in use.
     workers: Mutex<HashMap<i32, bool>>,
-    has_jobs: AtomicBool,
+    epoch: AtomicU64,
+    pub loss: Loss,
     blamed: Mutex<Option<Limit>>,
     memory_kills: AtomicU64,
 }
@@ -37,12 +39,17 @@ pub(crate) struct Live {
 impl Live {
     /// The kernel ends the rest of a PID namespace with its first process.
     pub fn destroy(&self) {
-        self.ending.store(true, Relaxed);
+        self.ending.store(true, SeqCst);
         let _ = pidfd_send_signal(self.agent.get_ref(), Signal::KILL);
     }
 
+    pub async fn stop(&self) {
+        self.destroy();
+        self.gone.cancelled().await;
+    }
+
     pub fn is_alive(&self) -> bool {
-        !self.ending.load(Relaxed)
+        !self.ending.load(SeqCst)
     }
 
     pub fn workspace(&self) -> Option<Workspace> {
@@ -61,13 +68,17 @@ impl Live {
         self.workers.lock().contains_key(&pid)
     }
 
-    pub fn set_has_jobs(&self, has_jobs: bool) {
-        self.has_jobs.store(has_jobs, Relaxed);
+    pub fn epoch(&self) -> u64 {
+        self.epoch.load(SeqCst)
+    }
+
+    pub fn begin_epoch(&self) {
+        self.epoch.fetch_add(1, SeqCst);
     }
 
     /// Whether a tenant's process may be running.
     pub fn is_busy(&self) -> bool {
-        self.has_jobs.load(Relaxed) || self.workers.lock().values().any(|in_use| *in_use)
+        self.loss.epoch() == self.epoch() || self.workers.lock().values().any(|in_use| *in_use)
     }
 
     /// Notes why something is about to be killed.
@@ -78,7 +89,7 @@ impl Live {
     /// The limit that something was killed for since this was last asked.
     pub fn take_blame(&self) -> Option<Limit> {
         let kills = self.cgroup.memory_kills().unwrap_or(0);
-        let killed = self.memory_kills.fetch_max(kills, Relaxed) < kills;
+        let killed = self.memory_kills.fetch_max(kills, SeqCst) < kills;
         self.blamed.lock().take().or(killed.then_some(Limit::Memory { mb: self.spec.memory_mb }))
     }
 }
@@ -99,7 +110,7 @@ impl Registry {
     ) -> Result<Arc<Live>> {
         let (owner, workspace) = workspace.unzip();
         let live = Arc::new(Live {
-            number: self.next.fetch_add(1, Relaxed),
+            number: self.next.fetch_add(1, SeqCst),
             spec,
             procfs,
             owner,
@@ -109,7 +120,8 @@ impl Registry {
             workspace: workspace.into(),
             ending: false.into(),
             workers: Mutex::default(),
-            has_jobs: false.into(),
+            epoch: 1.into(),
+            loss: Loss::default(),
             blamed: Mutex::default(),
             memory_kills: 0.into(),
         });
@@ -139,12 +151,13 @@ impl Registry {
         self.live.lock().values().cloned().collect()
     }
 
-    pub async fn stop(&self, chosen: impl Fn(Option<&WorkspaceId>) -> bool) {
-        let mut stopping = self.all();
-        stopping.retain(|live| chosen(live.owner.as_ref()));
+    /// Stops the chosen sandboxes, and returns when they are gone.
+    pub async fn stop(&self, chosen: impl Fn(&Live) -> bool) {
+        let stopping: Vec<_> =
+            self.live.lock().values().filter(|live| chosen(live)).cloned().collect();
         stopping.iter().for_each(|live| live.destroy());
         for live in stopping {
-            live.gone.cancelled().await;
+            live.stop().await;
         }
     }
 }

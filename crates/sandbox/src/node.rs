@@ -46,6 +46,8 @@ impl Sandboxes {
 
     /// Starts a new sandbox on a workspace, which is created or resized as needed.
     pub async fn open(&self, id: &WorkspaceId, spec: &Spec) -> Result<Sandbox> {
+        // One that is on its way out may still be writing, and would keep the image from a resize.
+        self.0.registry.stop(|live| !live.is_alive() && live.owner.as_ref() == Some(id)).await;
         self.launch(Some(id.clone()), spec.clone()).await
     }
 
@@ -93,13 +95,14 @@ impl Sandboxes {
 
     /// Stops its sandboxes and deletes its files. One that does not exist is no error.
     pub async fn remove_workspace(&self, id: &WorkspaceId) -> Result<()> {
-        self.0.registry.stop(|owner| owner == Some(id)).await;
+        self.0.registry.stop(|live| live.owner.as_ref() == Some(id)).await;
         let (node, id) = (self.0.clone(), id.clone());
         blocking(move || node.store.remove(&id)).await
     }
 
     pub async fn remove_account(&self, account: &AccountId) -> Result<()> {
-        self.0.registry.stop(|owner| owner.is_some_and(|owner| owner.account == *account)).await;
+        let of_account = |owner: &WorkspaceId| owner.account == *account;
+        self.0.registry.stop(|live| live.owner.as_ref().is_some_and(of_account)).await;
         let (node, account) = (self.0.clone(), account.clone());
         blocking(move || node.store.remove_account(&account)).await
     }

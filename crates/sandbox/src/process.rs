@@ -2,19 +2,22 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::process::{Gid, Uid};
 use serde::{Deserialize, Serialize};
 use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::command::{KILL_GRACE, KILLED};
+use crate::command::KILLED;
 use crate::protocol::{FromWorker, ToWorker};
-use crate::sandbox::Worker;
-use crate::{Ending, Error, Exit, Result, Sandbox};
+
+use crate::{Error, Exit, Result, Sandbox};
 
 /// How long a worker may take to start a program.
-const START_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Program {
@@ -45,15 +48,9 @@ pub struct Process {
     pub stderr: Option<Receiver>,
     pub fd3: Option<Sender>,
     pub fd4: Option<Receiver>,
-    sandbox: Sandbox,
-    state: State,
-}
-
-enum State {
-    Running(Worker),
-    /// A task, so that waiting can be cancelled at any point.
-    Concluding(tokio::task::JoinHandle<Result<Exit>>),
-    Ended(Option<Exit>),
+    kill: DropGuard,
+    attendant: Option<JoinHandle<Result<Exit>>>,
+    exit: Option<Exit>,
 }
 
 impl Sandbox {
@@ -64,21 +61,24 @@ impl Sandbox {
         let fd4 = program.extra_pipes.then(|| theirs.output()).transpose()?;
         let files: Vec<_> = theirs.ends.iter().map(AsFd::as_fd).collect();
         let mut worker = self.dispatch(&ToWorker::Spawn(program), &files).await?;
-        match timeout(START_TIMEOUT, worker.link.receive()).await.ok().and_then(Result::ok) {
-            Some(FromWorker::Started) => Ok(Process {
-                stdin: Some(stdin),
-                stdout: Some(stdout),
-                stderr: Some(stderr),
-                fd3,
-                fd4,
-                sandbox: self.clone(),
-                state: State::Running(worker),
-            }),
-            last => {
-                self.conclude(worker, last, KILLED).await?;
-                Err(self.explain_loss("the program was killed as it started"))
-            }
+        let first = timeout(START_TIMEOUT, worker.link.receive()).await.ok().and_then(Result::ok);
+        if !matches!(first, Some(FromWorker::Started)) {
+            self.conclude(worker, first.ok_or(KILLED)).await?;
+            return Err(self.explain_loss("the program was killed as it started"));
         }
+        let (sandbox, stop) = (self.clone(), CancellationToken::new());
+        let kill = stop.clone().drop_guard();
+        let attend = async move { sandbox.attend(worker, Duration::MAX, &stop, |_| {}).await };
+        Ok(Process {
+            stdin: Some(stdin),
+            stdout: Some(stdout),
+            stderr: Some(stderr),
+            fd3,
+            fd4,
+            kill,
+            attendant: Some(tokio::spawn(attend)),
+            exit: None,
+        })
     }
 }
 
@@ -103,7 +103,7 @@ impl Theirs<'_> {
 
     fn give(&mut self, end: OwnedFd) -> io::Result<()> {
         // Only a pipe's owner can open it again, which is what `> /dev/stderr` does.
-        let ids = self.sandbox.host_ids();
+        let ids = self.sandbox.shared.host_ids;
         rustix::fs::fchown(&end, Some(Uid::from_raw(ids.user)), Some(Gid::from_raw(ids.group)))?;
         self.ends.push(end);
         Ok(())
@@ -113,36 +113,15 @@ impl Theirs<'_> {
 impl Process {
     /// Waits for the program itself; what it left in the background lives on. Cancel-safe.
     pub async fn wait(&mut self) -> Result<Exit> {
-        if let State::Running(worker) = &mut self.state {
-            let last = worker.link.receive().await.ok();
-            self.conclude(last, KILLED);
-        }
-        match &mut self.state {
-            State::Concluding(task) => {
-                let exit = task.await.unwrap_or(Err(Error::Dead));
-                self.state = State::Ended(exit.as_ref().ok().copied());
-                exit
-            }
-            State::Ended(Some(exit)) => Ok(*exit),
-            _ => Err(Error::Dead),
-        }
+        let Some(attendant) = &mut self.attendant else { return self.exit.ok_or(Error::Dead) };
+        let exit = attendant.await.unwrap_or(Err(Error::Dead));
+        (self.attendant, self.exit) = (None, exit.as_ref().ok().copied());
+        exit
     }
 
     /// Kills a running program with all that it started, and returns when they are dead.
     pub async fn kill(&mut self) -> Result<Exit> {
-        if let State::Running(worker) = &mut self.state {
-            let _ = worker.link.send(&ToWorker::Stop, &[]).await;
-            let last = timeout(KILL_GRACE, worker.link.receive()).await.ok().and_then(Result::ok);
-            self.conclude(last, Ending::Stopped);
-        }
+        self.kill.token().cancel();
         self.wait().await
-    }
-
-    fn conclude(&mut self, last: Option<FromWorker>, otherwise: Ending) {
-        if let State::Running(worker) = std::mem::replace(&mut self.state, State::Ended(None)) {
-            let sandbox = self.sandbox.clone();
-            let task = async move { sandbox.conclude(worker, last, otherwise).await };
-            self.state = State::Concluding(tokio::spawn(task));
-        }
     }
 }

@@ -68,6 +68,8 @@ pub(crate) enum ToAgent {
     StartWorker,
     /// Answered with `()` when no other process is left.
     KillAll,
+    /// Carries a socket, on which a TCP socket of the sandbox's network comes back.
+    MakeSocket,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,7 +93,7 @@ pub(crate) enum FromWorker {
     Refused(String),
     Output(Bytes),
     Skipped(u64),
-    /// With `left_jobs`, the worker stays with them and takes no more work.
+    /// With `left_jobs`, the worker stays with them, and says this again when they are gone.
     Ended {
         ending: Ending,
         left_jobs: bool,

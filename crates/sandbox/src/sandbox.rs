@@ -1,60 +1,48 @@
-//! The handle of a running sandbox, and the workers through which it is used.
+//! The handle of a running sandbox.
 
-use std::net::TcpListener;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Serialize;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::timeout;
 
 use crate::live::Live;
 use crate::node::blocking;
-use crate::protocol::{Ids, ToAgent, ToWorker, ZYGOTE_NAME};
+use crate::protocol::{Ids, ToAgent, ZYGOTE_NAME};
+use crate::scope::Scope;
 use crate::wire::{Channel, Link};
-use crate::{Error, Result, Spec, Workspace};
+use crate::worker::Worker;
+use crate::{Result, Spec, Workspace};
 
 /// How long the agent may take over a request before the sandbox is given up.
-const AGENT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Each costs about 100 kB, and saves the next call a fork.
-const MAX_IDLE_WORKERS: usize = 2;
+pub(crate) const AGENT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A running sandbox. Any number of calls may use it at once. It stops when its last clone, and
+/// A running sandbox. Any number of calls may use it at once. It stops when its last handle, and
 /// its last [`crate::Process`], is dropped.
 #[derive(Clone)]
-pub struct Sandbox(Arc<Shared>);
+pub struct Sandbox {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) scope: Option<Arc<Scope>>,
+}
 
-struct Shared {
-    live: Arc<Live>,
-    host_ids: Ids,
+pub(crate) struct Shared {
+    pub live: Arc<Live>,
+    pub host_ids: Ids,
     /// Held from request to answer, so that no worker starts while everything is being killed.
-    agent: tokio::sync::Mutex<Link>,
-    /// How many times everything has been killed.
-    epoch: AtomicU64,
-    idle: Mutex<Vec<Worker>>,
+    pub agent: tokio::sync::Mutex<Link>,
+    pub idle: Mutex<Vec<Worker>>,
     proxy_listener: Mutex<Option<TcpListener>>,
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         self.live.destroy();
-    }
-}
-
-/// The node's end of one worker. Dropping it makes the worker kill what it runs, and end.
-pub(crate) struct Worker {
-    pub link: Link,
-    pub pid: i32,
-    epoch: u64,
-    live: Arc<Live>,
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        self.live.track_worker(self.pid, None);
     }
 }
 
@@ -75,88 +63,72 @@ pub struct Running {
 
 impl Sandbox {
     pub(crate) fn new(live: Arc<Live>, agent: Link, proxy: TcpListener, host_ids: Ids) -> Self {
-        Self(Arc::new(Shared {
-            live,
-            host_ids,
-            agent: agent.into(),
-            epoch: 0.into(),
-            idle: Mutex::default(),
-            proxy_listener: Some(proxy).into(),
-        }))
+        let (agent, proxy_listener) = (agent.into(), Some(proxy).into());
+        let shared = Shared { live, host_ids, agent, idle: Mutex::default(), proxy_listener };
+        Self { shared: shared.into(), scope: None }
+    }
+
+    /// A handle on the same sandbox, whose [`Self::kill_all`] kills only what was started through
+    /// it and its clones.
+    pub fn scope(&self) -> Self {
+        Self { shared: self.shared.clone(), scope: Some(Arc::default()) }
+    }
+
+    /// A handle on the same sandbox with no scope.
+    pub fn whole(&self) -> Self {
+        Self { shared: self.shared.clone(), scope: None }
     }
 
     pub fn spec(&self) -> &Spec {
-        &self.0.live.spec
+        &self.shared.live.spec
     }
 
     /// `None` for a throwaway sandbox, and once it has ended.
     pub fn workspace(&self) -> Option<Workspace> {
-        self.0.live.workspace()
+        self.shared.live.workspace()
     }
 
     /// The listener at [`crate::PROXY_PORT`] inside the sandbox. Only the first call gets it.
     pub fn take_proxy_listener(&self) -> Option<TcpListener> {
-        self.0.proxy_listener.lock().take()
+        self.shared.proxy_listener.lock().take()
+    }
+
+    pub fn loopback(&self) -> Loopback {
+        Loopback(Arc::downgrade(&self.shared))
     }
 
     pub fn is_alive(&self) -> bool {
-        self.0.live.is_alive()
+        self.shared.live.is_alive()
     }
 
     /// Returns once it has ended, for whatever reason, and nothing of it is left but its files.
     pub async fn died(&self) {
-        self.0.live.gone.cancelled().await;
+        self.shared.live.gone.cancelled().await;
     }
 
     pub async fn stop(&self) {
-        self.0.live.destroy();
-        self.died().await;
+        self.shared.live.stop().await;
     }
 
-    /// Returns once every command and background job is dead. If the agent cannot show that, the
-    /// sandbox is destroyed. Calls that were running end with `SIGKILL`.
+    /// Returns once every command and background job is dead, or every one of this handle's scope.
+    /// If a scope's cannot be shown to be, all are killed. If they cannot, the sandbox is destroyed.
     pub async fn kill_all(&self) {
-        self.kill_all_of(None).await;
-    }
-
-    /// Makes sure that nothing is left of a worker which died or does not answer.
-    pub(crate) async fn write_off(&self, worker: Worker) {
-        self.kill_all_of(Some(worker.epoch)).await;
-    }
-
-    async fn kill_all_of(&self, epoch: Option<u64>) {
-        let sandbox = self.clone();
-        // A task, so that a caller who gives up cannot leave the agent's answer unread.
-        let killing = tokio::spawn(async move {
-            let shared = &*sandbox.0;
-            let mut agent = shared.agent.lock().await;
-            // Doing it twice would kill the calls that began after the first time.
-            if epoch.is_some_and(|epoch| epoch != shared.epoch.load(SeqCst)) {
-                return;
+        let shared = self.shared.clone();
+        match self.scope.clone() {
+            None => shared.kill_everything(None).await,
+            Some(scope) => {
+                let kill = async move { scope.kill(|epoch| shared.kill_everything(epoch)).await };
+                let _ = tokio::spawn(kill).await;
             }
-            shared.epoch.fetch_add(1, SeqCst);
-            shared.idle.lock().clear();
-            let ask = async {
-                agent.send(&ToAgent::KillAll, &[]).await?;
-                agent.receive::<()>().await?;
-                shared.live.procfs.list()
-            };
-            match timeout(AGENT_TIMEOUT, ask).await {
-                Ok(Ok(left)) if left.is_empty() => shared.live.set_has_jobs(false),
-                _ => sandbox.stop().await,
-            }
-        });
-        if killing.await.is_err() {
-            self.stop().await;
         }
     }
 
     pub async fn status(&self) -> Result<Status> {
-        let live = self.0.live.clone();
+        let live = self.shared.live.clone();
         blocking(move || {
             let running = live.procfs.list()?.into_iter().filter_map(|process| {
                 let command = live.procfs.command_line(process.pid)?;
-                (process.state != 'Z' && command != ZYGOTE_NAME).then_some(Running {
+                (!command.is_empty() && command != ZYGOTE_NAME).then_some(Running {
                     pid: process.pid,
                     command,
                     memory_bytes: process.resident_bytes,
@@ -168,76 +140,50 @@ impl Sandbox {
         })
         .await
     }
+}
 
-    pub(crate) fn live(&self) -> &Live {
-        &self.0.live
-    }
-
-    pub(crate) fn host_ids(&self) -> Ids {
-        self.0.host_ids
-    }
-
-    /// Hands `request` to an idle worker, or to a new one.
-    pub(crate) async fn dispatch(
-        &self,
-        request: &ToWorker,
-        files: &[BorrowedFd<'_>],
-    ) -> Result<Worker> {
-        loop {
-            let idle = self.0.idle.lock().pop();
-            let is_new = idle.is_none();
-            let worker = match idle {
-                Some(worker) => worker,
-                None => self.start_worker().await?,
+impl Shared {
+    /// With an `epoch`, does nothing if that one is over, since what it held is dead already.
+    pub async fn kill_everything(self: Arc<Self>, epoch: Option<u64>) {
+        // A task, so that a caller who gives up cannot leave the agent's answer unread.
+        let killing = tokio::spawn(async move {
+            let mut agent = self.agent.lock().await;
+            if epoch.is_some_and(|epoch| epoch != self.live.epoch()) {
+                return;
+            }
+            self.live.begin_epoch();
+            self.idle.lock().clear();
+            let ask = async {
+                agent.send(&ToAgent::KillAll, &[]).await?;
+                agent.receive::<()>().await?;
+                self.live.procfs.list()
             };
-            self.0.live.track_worker(worker.pid, Some(true));
-            // A worker that died while idle refuses the request whole, so another may be tried.
-            match timeout(AGENT_TIMEOUT, worker.link.send(request, files)).await {
-                Ok(Ok(())) => return Ok(worker),
-                _ if !is_new => {}
-                _ => return Err(self.explain_loss("the request did not reach the sandbox")),
+            if !matches!(timeout(AGENT_TIMEOUT, ask).await, Ok(Ok(left)) if left.is_empty()) {
+                self.live.stop().await;
             }
-        }
+        });
+        let _ = killing.await;
     }
+}
 
-    /// Takes back a worker that has nothing left running.
-    pub(crate) fn release(&self, worker: Worker) {
-        let mut idle = self.0.idle.lock();
-        if idle.len() < MAX_IDLE_WORKERS && worker.epoch == self.0.epoch.load(SeqCst) {
-            self.0.live.track_worker(worker.pid, Some(false));
-            idle.push(worker);
-        }
-    }
+/// A way to the servers on a sandbox's own loopback. It does not keep the sandbox alive.
+#[derive(Clone)]
+pub struct Loopback(Weak<Shared>);
 
-    async fn start_worker(&self) -> Result<Worker> {
+impl Loopback {
+    pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
         let (ours, theirs) = UnixStream::pair()?;
-        let mut link = Channel::new(ours).into_link()?;
-        let agent = self.0.agent.lock().await;
-        let epoch = self.0.epoch.load(SeqCst);
-        let start = async {
-            agent.send(&ToAgent::StartWorker, &[theirs.as_fd()]).await?;
-            drop(theirs);
-            link.receive::<Result<i32, String>>().await
-        };
-        match timeout(AGENT_TIMEOUT, start).await {
-            Ok(Ok(Ok(pid))) => Ok(Worker { link, pid, epoch, live: self.0.live.clone() }),
-            Ok(Ok(Err(_))) => Err(Error::Refused(format!(
-                "The sandbox has reached its limit of {} processes; wait for other calls to end",
-                self.spec().processes
-            ))),
-            _ => {
-                self.stop().await;
-                Err(self.explain_loss(""))
-            }
-        }
-    }
-
-    /// The error for work whose worker vanished.
-    pub(crate) fn explain_loss(&self, otherwise: &str) -> Error {
-        match self.0.live.take_blame() {
-            Some(limit) => Error::Refused(limit.to_string()),
-            None if self.is_alive() => Error::Refused(format!("Interrupted: {otherwise}")),
-            None => Error::Dead,
-        }
+        ours.set_read_timeout(Some(AGENT_TIMEOUT))?;
+        let shared = self.0.upgrade().ok_or(ErrorKind::NotConnected)?;
+        shared.agent.lock().await.send(&ToAgent::MakeSocket, &[theirs.as_fd()]).await?;
+        drop((shared, theirs));
+        let socket = tokio::task::spawn_blocking(|| {
+            let mut answer = Channel::new(ours);
+            answer.receive::<()>().and_then(|()| answer.take_fd())
+        });
+        let socket = std::net::TcpStream::from(socket.await??);
+        socket.set_nonblocking(true)?;
+        socket.set_nodelay(true)?;
+        TcpSocket::from_std_stream(socket).connect((Ipv4Addr::LOCALHOST, port).into()).await
     }
 }

@@ -93,23 +93,26 @@ impl Sandbox {
             reserved.map_err(|error| Error::Refused(error.to_string()))?;
         }
         let mut worker = self.dispatch(&ToWorker::File(operation.into()), &[]).await?;
+        let scope_killed = worker.scope_killed();
         let error = tokio::select! {
             biased;
             answer = worker.link.receive::<Result<O::Output, String>>() => match answer {
                 Ok(answer) => {
-                    self.release(worker);
+                    self.shared.release(worker);
                     return answer.map_err(Error::Refused);
                 }
                 Err(_) => None,
             },
-            () = stop.cancelled() => Some(Error::Stopped),
+            _ = scope_killed.run_until_cancelled(stop.cancelled()) => Some(Error::Stopped),
             () = sleep(TIMEOUT) => {
                 Some(Error::Refused(format!("Gave up after {} seconds", TIMEOUT.as_secs())))
             }
         };
         // It started no process, so its own death is enough, and a closed socket shows that.
-        self.live().procfs.signal(worker.pid, Signal::KILL);
-        if !matches!(timeout(KILL_GRACE, worker.link.receive::<()>()).await, Ok(Err(_))) {
+        self.shared.live.procfs.signal(worker.pid, Signal::KILL);
+        if matches!(timeout(KILL_GRACE, worker.link.receive::<()>()).await, Ok(Err(_))) {
+            worker.dismiss();
+        } else {
             self.write_off(worker).await;
         }
         Err(error.unwrap_or_else(|| self.explain_loss("everything in the sandbox was killed")))

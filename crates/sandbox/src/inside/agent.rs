@@ -7,6 +7,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
 
+use rustix::net::{AddressFamily, SocketType, socket};
 use rustix::process::{WaitOptions, wait};
 
 use super::{confine, root, sys, worker};
@@ -78,6 +79,12 @@ fn serve(mut node: Channel, mut oom_score: File, spec: &Spec) -> io::Result<()> 
                 }
                 // Refused if the node itself was given a higher floor, which is then good enough.
                 let _ = oom_score.write_all(b"0");
+            }
+            ToAgent::MakeSocket => {
+                let answer = Channel::new(node.take_fd()?);
+                if let Ok(tcp) = socket(AddressFamily::INET, SocketType::STREAM, None) {
+                    let _ = answer.send(&(), &[tcp.as_fd()]);
+                }
             }
             ToAgent::KillAll => {
                 sys::kill_all_others();

@@ -13,6 +13,7 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process_group, wait
 use super::output::Relay;
 use crate::Ending;
 use crate::procfs::Procfs;
+use crate::protocol::FromWorker;
 use crate::wire::Channel;
 
 /// How long killed processes get to end before they are searched for again.
@@ -24,13 +25,28 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// Waits until the leader ends, or until the whole job has been killed because of the deadline
-    /// or the node. Also returns whether any of its processes are left.
-    pub fn watch(
+    /// Sees the job through, and tells the node when its leader has ended and when all of it has.
+    pub fn see_through(
         &self,
         node: &Channel,
-        mut relay: Option<&mut Relay>,
+        mut relay: Relay,
         deadline: Option<Instant>,
+    ) -> io::Result<()> {
+        let report = |(ending, left_jobs)| node.send(&FromWorker::Ended { ending, left_jobs }, &[]);
+        let (ending, left_jobs) = self.watch(node, &mut relay, deadline, None)?;
+        // If the node has left, the next watch finds that out and kills what remains.
+        let _ = relay.finish(node).and_then(|()| report((ending, left_jobs)));
+        if left_jobs { report(self.watch(node, &mut relay, None, Some(ending))?) } else { Ok(()) }
+    }
+
+    /// Waits for the leader or, once that has `ended`, for the rest, and returns whether any are
+    /// left. At the deadline, or a word from the node, it kills them all.
+    fn watch(
+        &self,
+        node: &Channel,
+        relay: &mut Relay,
+        deadline: Option<Instant>,
+        ended: Option<Ending>,
     ) -> io::Result<(Ending, bool)> {
         let ending = loop {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
@@ -41,34 +57,27 @@ impl Job<'_> {
             if node.has_unread() {
                 break Ending::Stopped;
             }
-            let output = relay.as_ref().and_then(|relay| relay.source());
-            let [stop, child_ended, output] =
-                readable([Some(node.as_fd()), Some(self.child_ended.as_fd()), output], left)?;
-            if child_ended && let (Some(ending), left_jobs) = self.reap() {
-                return Ok((ending, left_jobs));
+            let [stop, child_ended, output] = readable(
+                [Some(node.as_fd()), Some(self.child_ended.as_fd()), relay.source()],
+                left,
+            )?;
+            match (child_ended.then(|| self.reap()), ended) {
+                (Some((Some(ending), left_jobs)), None) => return Ok((ending, left_jobs)),
+                (Some((_, false)), Some(ending)) => return Ok((ending, false)),
+                _ => {}
             }
-            let relayed = relay.as_mut().filter(|_| output).map(|relay| relay.pass_on(node));
-            if stop || matches!(relayed, Some(Err(_))) {
+            let relayed = match (output, ended) {
+                (false, _) => Ok(0),
+                (true, None) => relay.pass_on(node),
+                // A closed pipe would kill a background job at its next word.
+                (true, Some(_)) => relay.discard(),
+            };
+            if stop || relayed.is_err() {
                 break Ending::Stopped;
             }
         };
-        self.kill()?;
+        self.kill(ended.is_none())?;
         Ok((ending, false))
-    }
-
-    /// Discards what background jobs print, since a closed pipe would kill them at their next word.
-    pub fn stay_for(&self, mut relay: Relay) -> io::Result<()> {
-        while let Some(output) = relay.source() {
-            let [child_ended, output] =
-                readable([Some(self.child_ended.as_fd()), Some(output)], None)?;
-            if child_ended {
-                self.reap();
-            }
-            if output {
-                relay.discard()?;
-            }
-        }
-        Ok(())
     }
 
     /// Returns the leader's end if it is among those reaped, and whether any child is left.
@@ -90,8 +99,13 @@ impl Job<'_> {
 
     /// Orphans become this process's children, so the job is dead exactly when it has none. If this
     /// takes too long, the node kills everything in the sandbox.
-    fn kill(&self) -> io::Result<()> {
-        let _ = kill_process_group(self.leader, Signal::KILL);
+    fn kill(&self, has_leader: bool) -> io::Result<()> {
+        // A leader that has been reaped may have passed its number on.
+        if has_leader {
+            let _ = kill_process_group(self.leader, Signal::KILL);
+        } else {
+            kill_descendants()?;
+        }
         let mut sweep_at = Instant::now() + SWEEP_INTERVAL;
         while self.reap().1 {
             readable([Some(self.child_ended.as_fd())], Some(SWEEP_INTERVAL))?;

@@ -17,6 +17,8 @@ const TAIL_BYTES: usize = 64 << 10;
 const FIRST_READ: usize = 4 << 10;
 const MAX_READ: usize = 64 << 10;
 
+/// By default it has no pipe, for a program whose streams go straight to the node.
+#[derive(Default)]
 pub struct Relay {
     /// Gone once every writer has closed it.
     pipe: Option<PipeReader>,
@@ -29,8 +31,7 @@ pub struct Relay {
 impl Relay {
     pub fn new(pipe: PipeReader) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&pipe, true)?;
-        let buffer = vec![0; FIRST_READ];
-        Ok(Self { pipe: Some(pipe), buffer, streamed: 0, skipped: 0, tail: VecDeque::new() })
+        Ok(Self { pipe: Some(pipe), buffer: vec![0; FIRST_READ], ..Self::default() })
     }
 
     pub fn source(&self) -> Option<BorrowedFd<'_>> {

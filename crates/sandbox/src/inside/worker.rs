@@ -43,37 +43,30 @@ pub fn run(node: Channel, spec: &Spec) -> io::Result<()> {
     node.send(&outcome(Ok(getpid().as_raw_pid())), &[])?;
     let mut worker = Worker { node, spec, child_ended, null: File::open("/dev/null")? };
     loop {
-        let left_jobs = match worker.node.receive()? {
+        match worker.node.receive()? {
             ToWorker::Shell { command, timeout } => worker.shell(command, timeout)?,
             ToWorker::Spawn(program) => worker.spawn(&program)?,
-            ToWorker::File(request) => request.answer(&worker.node).map(|()| false)?,
-            ToWorker::Stop => false,
-        };
-        if left_jobs {
-            return Ok(());
+            ToWorker::File(request) => request.answer(&worker.node)?,
+            ToWorker::Stop => {}
         }
     }
 }
 
 impl Worker<'_> {
-    fn shell(&mut self, command: String, timeout: Duration) -> io::Result<bool> {
+    fn shell(&mut self, command: String, timeout: Duration) -> io::Result<()> {
         let deadline = Instant::now().checked_add(timeout);
         let (output, input) = io::pipe()?;
+        let relay = Relay::new(output)?;
         let started = self.start_shell(command, input.as_fd());
         drop(input);
-        let shell = match started {
-            Ok(shell) => shell,
-            Err(error) => return self.refuse("bash", &error),
-        };
-        let mut relay = Relay::new(output)?;
-        let job = Job { leader: shell, child_ended: &self.child_ended };
-        let (ending, left_jobs) = job.watch(&self.node, Some(&mut relay), deadline)?;
-        relay.finish(&self.node)?;
-        let _ = self.node.send(&FromWorker::Ended { ending, left_jobs }, &[]);
-        if left_jobs {
-            job.stay_for(relay)?;
+        match started {
+            Ok(leader) => self.job(leader).see_through(&self.node, relay, deadline),
+            Err(error) => self.refuse("bash", &error),
         }
-        Ok(left_jobs)
+    }
+
+    fn job(&self, leader: Pid) -> Job<'_> {
+        Job { leader, child_ended: &self.child_ended }
     }
 
     fn start_shell(&self, command: String, output: BorrowedFd<'_>) -> io::Result<Pid> {
@@ -91,7 +84,7 @@ impl Worker<'_> {
         self.start(Some(BASH), &Program::new(["bash".into(), "-c".into(), command]), &files)
     }
 
-    fn spawn(&mut self, program: &Program) -> io::Result<bool> {
+    fn spawn(&mut self, program: &Program) -> io::Result<()> {
         let files = (0..program.descriptors()).map(|_| self.node.take_fd());
         let files = files.collect::<io::Result<Vec<_>>>()?;
         let started = self.start(None, program, &files.iter().map(AsFd::as_fd).collect::<Vec<_>>());
@@ -101,10 +94,7 @@ impl Worker<'_> {
             Err(error) => return self.refuse(program.argv.first().map_or("", |name| name), &error),
         };
         let _ = self.node.send(&FromWorker::Started, &[]);
-        let job = Job { leader, child_ended: &self.child_ended };
-        let (ending, left_jobs) = job.watch(&self.node, None, None)?;
-        self.node.send(&FromWorker::Ended { ending, left_jobs }, &[])?;
-        Ok(left_jobs)
+        self.job(leader).see_through(&self.node, Relay::default(), None)
     }
 
     fn start(
@@ -142,15 +132,14 @@ impl Worker<'_> {
         })
     }
 
-    fn refuse(&self, name: &str, error: &io::Error) -> io::Result<bool> {
+    fn refuse(&self, name: &str, error: &io::Error) -> io::Result<()> {
         let reason = match error.kind() {
             ErrorKind::WouldBlock => {
                 format!("the sandbox has reached its limit of {} processes", self.spec.processes)
             }
             _ => error.to_string(),
         };
-        self.node.send(&FromWorker::Refused(format!("Cannot run {name}: {reason}")), &[])?;
-        Ok(false)
+        self.node.send(&FromWorker::Refused(format!("Cannot run {name}: {reason}")), &[])
     }
 }
 

@@ -14,8 +14,8 @@ use crate::error::Context;
 use crate::spec::bytes_of;
 
 const BLOCK: usize = 4096;
-/// A smaller file system has no room for its own tables.
-const MIN_MB: u64 = 4;
+/// A smaller file system has no room for a journal.
+const MIN_MB: u64 = 8;
 
 fn journal_mb(disk_mb: u64) -> u64 {
     if disk_mb < 1024 { 4 } else { 32 }

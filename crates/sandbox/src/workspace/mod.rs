@@ -262,6 +262,6 @@ fn run(command: &mut Command) -> io::Result<()> {
     let complaint = String::from_utf8_lossy(&output.stderr);
     Err(io::Error::other(format!(
         "{name} failed: {}",
-        complaint.lines().next().unwrap_or_default()
+        complaint.trim().lines().next().unwrap_or_default()
     )))
 }

@@ -177,3 +177,46 @@ async fn a_program_is_killed_with_its_children_and_a_missing_one_is_named() {
         assert!(error.to_string().starts_with(&format!("Cannot run {name}: ")), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_scope_kills_its_own_calls_jobs_and_programs_alone() {
+    let node = Node::start().await;
+    let sandbox = node.open("c").await;
+    let (old, other) = (sandbox.scope(), sandbox.scope());
+    ok(&sandbox, "sleep 1000 &").await;
+    ok(&other, "sleep 1001 &").await;
+    ok(&old, "(setsid sleep 1002 &> /dev/null &)").await;
+    let mut program = old.spawn(Program::new(["sleep", "1003"])).await.unwrap();
+    let ((exit, _), ()) = tokio::join!(run(&old, "sleep 1004"), async {
+        for seconds in 1000..=1004 {
+            until_running(&sandbox, &format!("sleep {seconds}")).await;
+        }
+        old.kill_all().await;
+        assert_eq!(running(&sandbox).await, ["sleep 1000", "sleep 1001"]);
+    });
+    assert_eq!(
+        (exit.ending, program.wait().await.unwrap().ending),
+        (Ending::Stopped, Ending::Stopped)
+    );
+}
+
+#[tokio::test]
+async fn a_job_cannot_leave_its_scope_by_killing_its_worker() {
+    let node = Node::start().await;
+    let sandbox = node.open("c").await;
+    let scope = sandbox.scope();
+    ok(&scope, "(until [ -e go ]; do sleep 0.01; done; kill -KILL $PPID; exec sleep 1000) &").await;
+    ok(&sandbox, "touch go").await;
+    until_running(&sandbox, "sleep 1000").await;
+    scope.kill_all().await;
+    assert!(running(&sandbox).await.is_empty() && sandbox.is_alive());
+}
+
+#[tokio::test]
+async fn the_node_can_reach_a_server_inside() {
+    let node = Node::start().await;
+    let sandbox = node.open("c").await;
+    let inside = sandbox.take_proxy_listener().unwrap();
+    let stream = sandbox.loopback().connect(tollgate_sandbox::PROXY_PORT).await.unwrap();
+    assert_eq!(inside.accept().unwrap().1, stream.local_addr().unwrap());
+}
