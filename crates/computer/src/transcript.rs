@@ -11,36 +11,47 @@ pub(crate) struct Transcript {
     head_chars: usize,
     /// Trimmed now and then, so it may be longer than what is kept.
     tail: String,
-    omitted: u64,
+    /// The length of the whole stream.
+    bytes: u64,
+    is_cut: bool,
 }
 
 impl Default for Transcript {
     fn default() -> Self {
         let decoder = UTF_8.new_decoder_without_bom_handling();
-        Self { decoder, head: String::new(), head_chars: 0, tail: String::new(), omitted: 0 }
+        Self {
+            decoder,
+            head: String::new(),
+            head_chars: 0,
+            tail: String::new(),
+            bytes: 0,
+            is_cut: false,
+        }
     }
 }
 
 impl Transcript {
     /// Returns the text that `bytes` complete. A character that they leave unfinished waits.
     pub fn push(&mut self, bytes: &[u8]) -> String {
+        self.bytes = self.bytes.saturating_add(bytes.len() as u64);
         self.decode(bytes, false)
     }
 
     /// Notes a gap in the stream.
     pub fn skip(&mut self, bytes: u64) {
-        self.omitted = self.omitted.saturating_add(bytes);
+        self.bytes = self.bytes.saturating_add(bytes);
+        self.is_cut = true;
     }
 
     pub fn finish(mut self) -> String {
         self.decode(&[], true);
         self.trim_tail();
-        match self.omitted {
-            0 => self.head + &self.tail,
-            omitted => {
-                format!("{}\n[Output truncated: {omitted} bytes omitted]\n{}", self.head, self.tail)
-            }
+        let Self { head, tail, bytes, is_cut, .. } = self;
+        if !is_cut {
+            return head + &tail;
         }
+        let omitted = bytes.saturating_sub((head.len() + tail.len()) as u64);
+        format!("{head}\n[Output truncated: {omitted} bytes omitted]\n{tail}")
     }
 
     fn decode(&mut self, bytes: &[u8], last: bool) -> String {
@@ -62,7 +73,7 @@ impl Transcript {
     fn trim_tail(&mut self) {
         if let Some((start, _)) = self.tail.char_indices().nth_back(KEPT_CHARS - 1) {
             self.tail.drain(..start);
-            self.skip(start as u64);
+            self.is_cut |= start > 0;
         }
     }
 }

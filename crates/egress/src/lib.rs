@@ -9,6 +9,7 @@ mod connection;
 mod dial;
 mod guard;
 mod pool;
+pub mod proxy;
 mod read;
 mod redirect;
 mod resolver;

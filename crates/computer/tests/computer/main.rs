@@ -4,6 +4,7 @@ mod commands;
 mod computer;
 mod editing;
 mod files;
+mod network;
 mod snapshots;
 mod viewing;
 

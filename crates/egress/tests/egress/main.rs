@@ -2,6 +2,7 @@
 
 mod bodies;
 mod guard;
+mod proxy;
 mod redirects;
 mod sending;
 mod server;
