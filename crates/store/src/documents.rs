@@ -17,6 +17,9 @@ pub struct Space {
 }
 
 impl Space {
+    /// What is true only of this deployment's processes, and so is left out of backups.
+    pub const DEPLOYMENT: Self = Self::new("deployment");
+
     pub const fn new(name: &'static str) -> Self {
         Self { name, followed: false }
     }

@@ -27,4 +27,8 @@ pub enum StoreError {
     NewerFormat { found: u32, known: u32 },
     #[error("the stored data is damaged ({0}); restore it from a backup")]
     Corrupt(String),
+    #[error("the database URL cannot be used: {0}")]
+    BadUrl(String),
+    #[error("a restore into this store did not finish; empty it, and restore again")]
+    Unfinished,
 }

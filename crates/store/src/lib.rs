@@ -2,13 +2,18 @@
 //! a cluster.
 #![forbid(unsafe_code)]
 
+mod backup;
 mod documents;
 mod embedded;
 mod error;
 mod journal;
+mod leases;
+mod postgres;
 mod store;
 
+pub use backup::BackupError;
 pub use documents::{Change, Changes, Document, Documents, Revision, Space, Version};
 pub use error::StoreError;
 pub use journal::{Batch, Epoch, Fence, Journal, KeyRange, Order, Row, ShardId};
+pub use leases::{Grant, Incarnation, Lease, Leases, Member, Presence, View};
 pub use store::Store;

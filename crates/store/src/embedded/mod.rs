@@ -3,6 +3,7 @@
 mod documents;
 mod folder;
 mod journal;
+mod snapshot;
 mod values;
 mod writer;
 
@@ -18,7 +19,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use self::documents::Recent;
 use self::values::{Value, Values};
 use self::writer::{Job, Transaction, Writer};
-use crate::StoreError;
+use crate::backup::RESTORING;
+use crate::{Space, StoreError};
 
 /// Commits that wait for the writer. Further ones wait to join the queue.
 const MAX_QUEUED_JOBS: usize = 1024;
@@ -35,7 +37,12 @@ pub(crate) struct Embedded {
 
 impl Embedded {
     pub(crate) fn open(path: &Path) -> Result<Self, StoreError> {
-        Self::open_with(path, File::sync_data)
+        let store = Self::open_with(path, File::sync_data)?;
+        let mark = documents::stored(Space::DEPLOYMENT.name, RESTORING);
+        match store.read(|values| values.get(&mark))? {
+            Some(_) => Err(StoreError::Unfinished),
+            None => Ok(store),
+        }
     }
 
     fn open_with(
@@ -47,7 +54,13 @@ impl Embedded {
         let recent = Arc::new(Mutex::new(Recent::starting_at(values.next_id()?)));
         let (jobs, queue) = mpsc::channel(MAX_QUEUED_JOBS);
         let (fail, failure) = watch::channel(None);
-        let writer = Writer { values: values.clone(), folder, sync: Box::new(sync), fail };
+        let writer = Writer {
+            values: values.clone(),
+            snapshots: Vec::new(),
+            folder,
+            sync: Box::new(sync),
+            fail,
+        };
         std::thread::Builder::new()
             .name("store-writer".into())
             .spawn(move || writer.run(queue))

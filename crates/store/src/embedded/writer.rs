@@ -3,11 +3,14 @@
 
 use std::fs::File;
 use std::io;
+use std::sync::Weak;
 
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::MAX_QUEUED_JOBS;
 use super::folder::Folder;
+use super::snapshot::Snapshot;
 use super::values::{Body, CHUNK_BYTES, Head, Value, Values, chunk_key, loose_key};
 use crate::StoreError;
 
@@ -22,6 +25,7 @@ pub(super) enum Job {
 /// The changes of one commit. Reads see the state before it.
 pub(super) struct Transaction<'a> {
     pub(super) values: &'a Values,
+    pub(super) snapshots: &'a mut Vec<Weak<Mutex<Snapshot>>>,
     writes: Vec<(Vec<u8>, Option<Vec<u8>>)>,
     /// The blobs that this commit leaves without a head.
     loose: Vec<u64>,
@@ -40,6 +44,9 @@ impl Transaction<'_> {
         version: u64,
         value: Option<Value>,
     ) -> Result<(), StoreError> {
+        for snapshot in self.snapshots.iter().filter_map(Weak::upgrade) {
+            snapshot.lock().preserve(self.values, &key)?;
+        }
         if let Some(old) = self.values.db.get(&key)?
             && let Body::Blob { blob, .. } = Head::decode(&old)?.body
         {
@@ -106,13 +113,15 @@ impl Transaction<'_> {
 
 pub(super) struct Writer {
     pub(super) values: Values,
+    /// Those that backups are reading.
+    pub(super) snapshots: Vec<Weak<Mutex<Snapshot>>>,
     pub(super) folder: Folder,
     pub(super) sync: Sync,
     pub(super) fail: watch::Sender<Option<StoreError>>,
 }
 
 impl Writer {
-    pub(super) fn run(self, mut queue: mpsc::Receiver<Job>) {
+    pub(super) fn run(mut self, mut queue: mpsc::Receiver<Job>) {
         let (mut jobs, mut answers, mut closers) = (Vec::new(), Vec::new(), Vec::new());
         while closers.is_empty() && queue.blocking_recv_many(&mut jobs, MAX_QUEUED_JOBS) > 0 {
             let applied = jobs.drain(..).try_for_each(|job| {
@@ -138,10 +147,10 @@ impl Writer {
     }
 
     /// The outer error is the disk's; the inner one refuses only this commit.
-    fn apply(&self, write: Write) -> Result<Result<u64, StoreError>, StoreError> {
-        let values = &self.values;
+    fn apply(&mut self, write: Write) -> Result<Result<u64, StoreError>, StoreError> {
+        let (values, snapshots) = (&self.values, &mut self.snapshots);
         let mut transaction =
-            Transaction { values, writes: Vec::new(), loose: Vec::new(), applied: None };
+            Transaction { values, snapshots, writes: Vec::new(), loose: Vec::new(), applied: None };
         let answer = write(&mut transaction);
         if answer.is_ok() {
             transaction.apply()?;

@@ -1,5 +1,6 @@
 use bytes::Bytes;
-use tollgate_store::{Change, KeyRange, Order, Space, Store, StoreError};
+use tokio::io::AsyncReadExt;
+use tollgate_store::{BackupError, Change, KeyRange, Order, Space, Store, StoreError};
 
 const CATALOG: Space = Space::followed("catalog");
 const PLUGINS: Space = Space::new("plugins");
@@ -102,4 +103,59 @@ pub async fn journal_rows_are_read_by_key_and_by_range(store: Store) {
     };
     assert_eq!(values(Order::Ascending, 9).await, ["1", "2"]);
     assert_eq!(values(Order::Descending, 1).await, ["2"]);
+}
+
+pub async fn a_backup_is_one_moment_of_a_store_in_use(store: Store) {
+    let rows = |keys: std::ops::Range<u16>, fill: Option<u8>| {
+        keys.map(|key| {
+            (key.to_be_bytes().to_vec(), fill.map(|fill| Bytes::from(vec![fill; 20_000])))
+        })
+        .collect()
+    };
+    let local = Change::put(Space::DEPLOYMENT, "node", "");
+    store.documents().commit(vec![Change::put(CATALOG, "a\0b", "kept"), local]).await.unwrap();
+    store.journal().commit(None, rows(0..100, Some(1))).await.unwrap();
+
+    let (writer, mut reader) = tokio::io::duplex(1024);
+    let mut backup = vec![0; 30_000];
+    let meddle = async {
+        reader.read_exact(&mut backup).await.unwrap();
+        for batch in [rows(0..60, Some(2)), rows(50..100, None), rows(90..110, Some(3))] {
+            store.journal().commit(None, batch).await.unwrap();
+        }
+        reader.read_to_end(&mut backup).await.unwrap();
+    };
+    tokio::join!(store.backup(writer), meddle).0.unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
+    let copy = Store::open(folder.path()).unwrap();
+    copy.restore(&backup[..]).await.unwrap();
+    let restored =
+        copy.journal().scan(KeyRange::prefixed(vec![0]), Order::Ascending, 200).await.unwrap();
+    assert!(
+        restored.into_iter().map(|row| (row.key, Some(row.value))).collect::<Vec<_>>()
+            == rows(0..100, Some(1))
+    );
+    assert_eq!(copy.documents().get(CATALOG, "a\0b").await.unwrap().unwrap().value, "kept");
+    assert_eq!(copy.documents().get(Space::DEPLOYMENT, "node").await, Ok(None));
+    assert!(matches!(copy.copy_to(&store).await, Err(BackupError::NotEmpty)));
+}
+
+pub async fn a_restore_refuses_what_is_not_a_whole_backup(store: Store) {
+    assert!(matches!(store.restore(&b"PK\x03\x04"[..]).await, Err(BackupError::NotABackup)));
+    let newer = store.restore(&b"tollgate backup 2\n"[..]).await;
+    assert!(matches!(newer, Err(BackupError::Store(StoreError::NewerFormat { found: 2, .. }))));
+
+    store.documents().commit(vec![Change::put(CATALOG, "key", "value")]).await.unwrap();
+    let mut whole = Vec::new();
+    store.backup(&mut whole).await.unwrap();
+    let mut flipped = whole.clone();
+    flipped[whole.len() - 39] ^= 1;
+    for damaged in [&flipped, &whole[..whole.len() - 37]] {
+        let folder = tempfile::tempdir().unwrap();
+        let copy = Store::open(folder.path()).unwrap();
+        assert!(matches!(copy.restore(damaged).await, Err(BackupError::Damaged)));
+        copy.close().await;
+        assert_eq!(Store::open(folder.path()).err(), Some(StoreError::Unfinished));
+    }
 }

@@ -1,6 +1,7 @@
 //! What every kind of store must do.
 
 mod behaviour;
+mod database;
 mod folder;
 
 /// Runs each named test of `behaviour` on each kind of store.
@@ -13,6 +14,13 @@ macro_rules! on_every_store {
                 crate::behaviour::$test(tollgate_store::Store::open(folder.path()).unwrap()).await;
             })*
         }
+        mod on_postgres {
+            $(#[tokio::test]
+            async fn $test() {
+                let postgres = tollgate_test_postgres::Postgres::shared();
+                crate::behaviour::$test(tollgate_store::Store::connect(&postgres.new_database()).await.unwrap()).await;
+            })*
+        }
     };
 }
 
@@ -23,4 +31,6 @@ on_every_store!(
     large_values_are_replaced_and_deleted_whole,
     a_follower_hears_of_puts_and_deletes,
     journal_rows_are_read_by_key_and_by_range,
+    a_backup_is_one_moment_of_a_store_in_use,
+    a_restore_refuses_what_is_not_a_whole_backup,
 );
