@@ -151,6 +151,7 @@ pub trait ShardHost: Send + Sync {
     /// Whether the shard is now served.
     async fn open(&self, tenure: Tenure, parcel: Option<Bytes>) -> bool;
 
+    /// A lease has room for one parcel, so only one role may give any.
     async fn hand_over(&self, shard: ShardId) -> Option<Bytes>;
 
     fn lose(&self, shard: ShardId);

@@ -36,7 +36,6 @@ pub(crate) enum Route {
     /// The shard is between owners.
     Moving,
     /// This node has lost touch with the database, so it cannot know.
-    #[expect(dead_code)]
     Unknown,
 }
 
@@ -59,7 +58,6 @@ struct Table {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Hosting {
     Sole,
-    #[expect(dead_code)]
     Leased,
     Nothing,
 }
@@ -125,6 +123,17 @@ impl Routes {
             }
             route => route.clone(),
         }
+    }
+
+    pub(crate) fn publish(&self, routes: Vec<Route>, here_until: Instant) {
+        let before = self.0.table.swap(Arc::new(Table { routes, here_until: Some(here_until) }));
+        if before.routes != self.0.table.load().routes {
+            self.0.changed.notify_waiters();
+        }
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = Route> {
+        (0..self.0.count).map(|shard| self.route(ShardId(shard)))
     }
 
     pub(crate) fn changed(&self) -> Notified<'_> {

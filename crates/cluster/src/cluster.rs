@@ -1,0 +1,131 @@
+//! A node's handle on its cluster.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tollgate_model::NodeId;
+use tollgate_store::{Documents, Incarnation, Leases, Member};
+
+use crate::members::Members;
+use crate::placement::Sessions;
+use crate::routes::Route;
+use crate::tls::Credentials;
+use crate::{NodeRole, NodeStatus, Place, Remote, Routes, Unavailable};
+
+/// After this long, a node that is going away leaves its shards to lapse.
+const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Cluster(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) member: Member,
+    pub(crate) leases: Arc<dyn Leases>,
+    pub(crate) documents: Arc<dyn Documents>,
+    pub(crate) credentials: Credentials,
+    pub(crate) routes: Routes,
+    pub(crate) members: ArcSwap<Members>,
+    pub(crate) sessions: Sessions,
+    /// A node that finds itself dropped from the cluster joins again under a new one.
+    pub(crate) incarnation: AtomicU64,
+    pub(crate) turn: AtomicUsize,
+    pub(crate) draining: CancellationToken,
+    /// Whether every shard that another node could have has gone to it.
+    pub(crate) drained: watch::Sender<bool>,
+    pub(crate) leaving: CancellationToken,
+    pub(crate) left: CancellationToken,
+}
+
+impl Shared {
+    pub(crate) fn me(&self) -> Incarnation {
+        Incarnation(self.incarnation.load(Ordering::Acquire))
+    }
+}
+
+impl Cluster {
+    /// Whether the database answers and every account has an owner.
+    pub fn is_ready(&self) -> bool {
+        self.0.routes.all().all(|route| matches!(route, Route::Here | Route::There(_)))
+    }
+
+    pub async fn ready(&self) {
+        loop {
+            let changed = self.0.routes.changed();
+            if self.is_ready() {
+                return;
+            }
+            // A lease that is renewed just after it ran out changes no route.
+            let _ = tokio::time::timeout(crate::keeper::HEARTBEAT_EVERY, changed).await;
+        }
+    }
+
+    /// Fresh from the database, by id.
+    pub async fn nodes(&self) -> Result<Vec<NodeStatus>, Unavailable> {
+        let view = self.0.leases.view().await?;
+        let mut nodes: Vec<_> = view.nodes.iter().map(|node| NodeStatus::of(node, &view)).collect();
+        nodes.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(nodes)
+    }
+
+    /// The other live nodes that have `role`.
+    pub fn peers(&self, role: NodeRole) -> Vec<Remote> {
+        let remote = |place: &Place| {
+            if let Place::There(remote) = place { Some(remote.clone()) } else { None }
+        };
+        let members = self.0.members.load();
+        members
+            .0
+            .iter()
+            .filter(|known| role.is_of(&known.presence))
+            .filter_map(|known| remote(&known.place))
+            .collect()
+    }
+
+    /// Where a call that needs no session runs: here if this is an executor, else on each in turn.
+    pub fn any_executor(&self) -> Option<Place> {
+        if self.0.member.roles.iter().any(|role| role == NodeRole::Executor.as_str()) {
+            return Some(Place::Here);
+        }
+        let members = self.0.members.load();
+        let able = members
+            .0
+            .iter()
+            .filter(|known| NodeRole::Executor.is_of(&known.presence) && !known.presence.draining);
+        let turn = self.0.turn.fetch_add(1, Ordering::Relaxed).checked_rem(able.clone().count())?;
+        able.map(|known| &known.place).nth(turn).cloned()
+    }
+
+    /// Asks any node to drain. `false` means that there is none with this id.
+    pub async fn request_drain(&self, id: &NodeId) -> Result<bool, Unavailable> {
+        Ok(self.0.leases.request_drain(id.as_str()).await?)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.0.draining.is_cancelled()
+    }
+
+    /// Resolves once this node is draining, whoever asked for it.
+    pub async fn draining(&self) {
+        self.0.draining.cancelled().await;
+    }
+
+    /// Takes no more sessions, and waits until other nodes have this one's shards. It goes on
+    /// serving, so that running calls can finish.
+    pub async fn drain(&self) {
+        self.0.draining.cancel();
+        let mut drained = self.0.drained.subscribe();
+        let _ = tokio::time::timeout(HAND_OVER_TIMEOUT, drained.wait_for(|drained| *drained)).await;
+    }
+
+    /// Releases all that this node still has, and stops answering other nodes.
+    pub async fn leave(&self) {
+        self.0.draining.cancel();
+        self.0.leaving.cancel();
+        let _ = tokio::time::timeout(HAND_OVER_TIMEOUT, self.0.left.cancelled()).await;
+        self.0.left.cancel();
+    }
+}
