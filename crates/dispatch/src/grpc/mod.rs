@@ -1,0 +1,18 @@
+//! The executor over gRPC: [`Remote`] on the gateway's side, [`Service`] on the executor's.
+
+mod client;
+mod server;
+
+pub use client::Remote;
+pub use server::Service;
+
+use bytes::Bytes;
+
+/// Above the largest request, plugin and result.
+const MAX_MESSAGE_BYTES: usize = 80 << 20;
+/// The messages that may wait on one call's stream. More notices are dropped.
+const MAX_QUEUED: usize = 1024;
+
+fn json(value: &impl serde::Serialize) -> Bytes {
+    serde_json::to_vec(value).expect("our own types serialise").into()
+}

@@ -1,0 +1,20 @@
+//! The executor's handle, its requests and their outcomes: all that a gateway knows of it.
+//!
+//! [`Executor`] hides where the work runs. Behind it is this node's own executor, or
+//! [`grpc::Remote`], which reaches another node's.
+#![forbid(unsafe_code)]
+
+mod chore;
+mod ending;
+mod funding;
+pub mod grpc;
+mod handle;
+mod job;
+mod line;
+
+pub use chore::{Chore, ChoreError, PluginReport, SessionReport};
+pub use ending::{CallError, Cause, Ending, Settled};
+pub use funding::{TIME_SLICE, hold_range};
+pub use handle::{Execute, Executor};
+pub use job::{ConnectorRef, Job, Origin, Relay, RelayRequest, Target};
+pub use line::{Line, Stop};

@@ -1,0 +1,155 @@
+//! Sessions and runs: the supervisor tree under the executor, and its handle.
+
+mod actor;
+pub(crate) mod berth;
+mod history;
+mod registry;
+mod run;
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use tollgate_catalog::Catalog;
+use tollgate_cluster::{Slot, StartError, Supervisor};
+use tollgate_dispatch::{Cause, Stop};
+use tollgate_model::{AccountId, RunId, WorkspaceId};
+use tollgate_store::Documents;
+use tollgate_telemetry::metrics;
+
+use self::berth::{Berth, Use};
+use self::registry::{Message, Registry};
+use crate::tools::connectors::Connectors;
+
+/// The calls that may wait in the mailboxes of the executor, its sessions and their runs.
+const MAX_ENTERING: usize = 16_384;
+
+/// A call's place in its session. Its owner, a run or the session, waits until it is dropped.
+pub(crate) struct Place {
+    pub berth: Use,
+    pub run: Option<RunId>,
+    /// The owner's order to stop.
+    pub stop: Stop,
+    _owned: TaskTrackerToken,
+}
+
+/// A call on its way down the tree.
+struct Entry {
+    run: Option<RunId>,
+    admit: oneshot::Sender<Result<Place, Cause>>,
+    _room: OwnedSemaphorePermit,
+}
+
+impl Entry {
+    fn refuse(self, cause: Cause) {
+        let _ = self.admit.send(Err(cause));
+    }
+}
+
+/// The calls of one session or run. They are stopped if their owner dies.
+#[derive(Default)]
+struct Calls {
+    stop: Stop,
+    in_flight: tokio_util::task::TaskTracker,
+}
+
+impl Calls {
+    fn admit(&self, entry: Entry, berth: Use) {
+        let place = Place {
+            berth,
+            run: entry.run,
+            stop: self.stop.clone(),
+            _owned: self.in_flight.token(),
+        };
+        let _ = entry.admit.send(self.stop.cause().cloned().map_or(Ok(place), Err));
+    }
+
+    /// Returns when every call has ended.
+    async fn end(&self, cause: Cause) {
+        self.stop.order(cause);
+        self.in_flight.close();
+        self.in_flight.wait().await;
+    }
+}
+
+impl Drop for Calls {
+    fn drop(&mut self) {
+        self.stop.order(restarted());
+    }
+}
+
+fn restarted() -> Cause {
+    Cause::broke("session_restarted", "The call's session was restarted")
+}
+
+#[derive(Clone)]
+pub(crate) struct Sessions {
+    registry: Slot<Message>,
+    room: Arc<Semaphore>,
+    documents: Arc<dyn Documents>,
+}
+
+impl Sessions {
+    pub async fn start(
+        root: &Supervisor,
+        catalog: Catalog,
+        documents: Arc<dyn Documents>,
+        connectors: Connectors,
+    ) -> Result<Self, StartError> {
+        let registry = Registry { catalog, documents: documents.clone(), connectors };
+        let registry = root.supervise("executor", move || (registry.clone(), ())).await?;
+        Ok(Self { registry, room: Arc::new(Semaphore::new(MAX_ENTERING)), documents })
+    }
+
+    /// Arrival here decides the order of runs. A call of a new run is admitted only when all that
+    /// the old run started is dead.
+    pub async fn enter(
+        &self,
+        workspace: &WorkspaceId,
+        run: Option<&RunId>,
+    ) -> Result<Place, Cause> {
+        let room = self.room.clone().try_acquire_owned().map_err(|_| {
+            metrics::queue_refused("sessions");
+            Cause::Busy { message: "Too many calls are waiting for their sessions".into() }
+        })?;
+        self.ask(|admit| {
+            Message::Enter(workspace.clone(), Entry { run: run.cloned(), admit, _room: room })
+        })
+        .await?
+    }
+
+    pub async fn list(&self) -> Result<Vec<Arc<Berth>>, Cause> {
+        self.ask(Message::List).await
+    }
+
+    /// Stops the calls and sandboxes of the sessions that match, and says how many there were.
+    pub async fn close(
+        &self,
+        matches: impl Fn(&WorkspaceId) -> bool + Send + 'static,
+        cause: Cause,
+    ) -> Result<usize, Cause> {
+        let closing =
+            self.ask(|reply| Message::Close { matches: Box::new(matches), cause, reply }).await?;
+        Ok(futures::future::join_all(closing).await.len())
+    }
+
+    /// Closes an account's sessions, and forgets its runs.
+    pub async fn purge(&self, account: &AccountId) -> Result<(), Cause> {
+        let own = account.clone();
+        self.close(
+            move |workspace| workspace.account == own,
+            Cause::broke("account_deleted", "The account was deleted"),
+        )
+        .await?;
+        history::forget(&*self.documents, account).await
+    }
+
+    async fn ask<T>(
+        &self,
+        message: impl FnOnce(oneshot::Sender<T>) -> Message,
+    ) -> Result<T, Cause> {
+        let (reply, replied) = oneshot::channel();
+        let _ = self.registry.ready().await.cast(message(reply));
+        replied.await.map_err(|_| restarted())
+    }
+}

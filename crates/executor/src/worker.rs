@@ -1,0 +1,73 @@
+//! Starts the executor role, and is its local end.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+use tollgate_catalog::{Catalog, Connections};
+use tollgate_cluster::{StartError, Supervisor};
+use tollgate_dispatch::{Chore, ChoreError, Ending, Execute, Job, Line, Relay, Settled};
+use tollgate_ledger::Hold;
+use tollgate_model::NodeId;
+use tollgate_store::Documents;
+
+use crate::session::Sessions;
+use crate::tools::{Toolkit, Tools};
+use crate::{call, chores};
+
+/// How many sandboxes may be live on one node.
+#[derive(Debug, Clone, Copy)]
+pub struct SandboxLimits {
+    pub in_all: usize,
+    pub per_account: usize,
+}
+
+/// What an executor is made from.
+pub struct Parts {
+    pub node: NodeId,
+    pub catalog: Catalog,
+    /// Each caller's own credentials.
+    pub connections: Connections,
+    pub documents: Arc<dyn Documents>,
+    pub toolkit: Toolkit,
+    pub limits: SandboxLimits,
+}
+
+/// This node's executor.
+#[derive(Clone)]
+pub struct Worker(Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub node: NodeId,
+    pub sessions: Sessions,
+    pub tools: Tools,
+}
+
+impl Worker {
+    pub async fn start(root: &Supervisor, parts: Parts) -> Result<Self, StartError> {
+        let Parts { node, catalog, connections, documents, toolkit, limits } = parts;
+        let tools = Tools::new(toolkit, catalog.clone(), connections, limits);
+        let sessions = Sessions::start(root, catalog, documents, tools.connectors.clone()).await?;
+        Ok(Self(Arc::new(Inner { node, sessions, tools })))
+    }
+
+    /// Stops every sandbox. Call it once the calls have ended.
+    pub async fn shutdown(&self) {
+        self.0.tools.sandboxes.shutdown().await;
+    }
+}
+
+#[async_trait]
+impl Execute for Worker {
+    async fn call(&self, job: Job, hold: Hold, line: Line) -> Settled {
+        call::run(&self.0, job, hold, line).await
+    }
+
+    async fn relay(&self, relay: Relay, line: Line) -> Ending {
+        Ending(self.0.tools.connectors.relay(relay, line).await.map_err(Into::into))
+    }
+
+    async fn chore(&self, chore: Chore) -> Result<Value, ChoreError> {
+        chores::run(&self.0, chore).await
+    }
+}
