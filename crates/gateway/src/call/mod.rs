@@ -1,0 +1,154 @@
+//! The way of a `tools/call`, from the third check on. The first two are the transport's.
+
+mod budget;
+mod meta_tools;
+pub(crate) mod presentation;
+pub(crate) mod rate;
+pub(crate) mod retry;
+
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+use tollgate_catalog::{Effect, Entry};
+use tollgate_dispatch::{Job, Settled};
+use tollgate_ledger::Hold;
+use tollgate_model::{CallOutcome, Credits, RunId};
+use tollgate_telemetry::metrics::{self, Step};
+use tollgate_telemetry::{child_span, record_call};
+use tollgate_tool::Arguments;
+use tracing::{Instrument, Span};
+
+use self::budget::Allocation;
+use self::presentation::Choice;
+use self::retry::Retry;
+use crate::exchange::Exchange;
+use crate::identity::{MCP_SERVERS, header_text};
+use crate::transport::mirrored;
+use crate::wire::answer::{Bill, Outcome, Success};
+use crate::wire::error::Error;
+use crate::wire::params::Common;
+
+/// A call whose name and arguments are good.
+struct Checked<'a> {
+    entry: &'a Entry,
+    arguments: Arguments,
+    run: Option<RunId>,
+    retry: Option<Retry>,
+    mcp_servers: Vec<String>,
+}
+
+pub(crate) async fn serve(exchange: &Arc<Exchange>, mut params: Common, span: &Span) -> Outcome {
+    let visit = &exchange.visit;
+    let choice =
+        presentation::choose(&visit.identity, params.name.as_deref(), params.arguments.take());
+
+    rate::call(visit, choice.as_ref().ok().and_then(Choice::entry))
+        .instrument(child_span(span, "rate limit"))
+        .await?;
+    let call = match choice.inspect_err(|_| metrics::refused(Step::Name))? {
+        Choice::Tool { entry, arguments, is_direct } => child_span(span, "arguments")
+            .in_scope(|| check(exchange, entry, arguments, is_direct, &params))
+            .inspect_err(|_| metrics::refused(Step::Arguments))?,
+        Choice::Meta(lookup) => return Box::pin(meta_tools::answer(exchange, lookup)).await,
+    };
+    let settled = match budget::allocate(exchange, &call)
+        .instrument(child_span(span, "budget hold"))
+        .await?
+    {
+        Allocation::Held(hold) => {
+            let hold =
+                autonomy(exchange, &call, hold).instrument(child_span(span, "autonomy")).await?;
+            dispatch(exchange, call, hold, &mut params).await
+        }
+        Allocation::Replayed(settled) => {
+            open_stream(exchange, call.entry);
+            settled
+        }
+    };
+    record_call(span, settled.call, settled.ending.outcome(), settled.cost);
+    Success::from_settled(settled)
+}
+
+fn check<'a>(
+    exchange: &Exchange,
+    entry: &'a Entry,
+    arguments: Option<Box<RawValue>>,
+    is_direct: bool,
+    params: &Common,
+) -> Result<Checked<'a>, Error> {
+    let visit = &exchange.visit;
+    let arguments = presentation::parse_arguments(&entry.name, arguments)?;
+    entry
+        .validate(&arguments)
+        .map_err(|error| presentation::invalid_arguments(&entry.name, error))?;
+    if is_direct && visit.revision.is_stateless() {
+        mirrored::check_arguments(
+            &visit.headers,
+            &entry.tool.spec.input_schema,
+            arguments.value(),
+        )?;
+    }
+    let meta = params.meta.as_ref().expect("an exchange has made it");
+    let run = retry::marker(meta.run.as_deref(), &visit.headers, "x-run-id")?;
+    let key = retry::key(&visit.headers, meta, visit.is_batch.then_some(&exchange.id))?;
+    let servers = header_text(&visit.headers, &MCP_SERVERS)
+        .map_err(Error::InvalidParams)?
+        .filter(|_| entry.tool.streams);
+    let mcp_servers =
+        servers.unwrap_or_default().split(',').map(str::trim).filter(|name| !name.is_empty());
+    Ok(Checked {
+        entry,
+        // A run belongs to a workspace, so an anonymous caller's takes no part.
+        run: run.filter(|_| visit.identity.origin.workspace.is_some()),
+        retry: key.map(|key| Retry::new(visit, &key, &entry.name, &arguments)),
+        mcp_servers: mcp_servers.map(str::to_owned).collect(),
+        arguments,
+    })
+}
+
+/// Step 5. Nobody can be asked over MCP, so `ask` refuses too.
+async fn autonomy(exchange: &Exchange, call: &Checked<'_>, hold: Hold) -> Result<Hold, Error> {
+    let effect = call.entry.decide(&call.arguments, exchange.visit.identity.facts());
+    if effect == Effect::Allow {
+        return Ok(hold);
+    }
+    metrics::refused(Step::Autonomy);
+    let bill = Bill { id: hold.call(), cost: Credits::ZERO };
+    // If the ledger is away the hold expires, which costs the caller the same nothing.
+    let _ = hold.settle(CallOutcome::Denied, Credits::ZERO, None).await;
+    Err(Error::Denied { asks: effect == Effect::Ask, bill })
+}
+
+async fn dispatch(
+    exchange: &Arc<Exchange>,
+    call: Checked<'_>,
+    hold: Hold,
+    params: &mut Common,
+) -> Settled {
+    let Checked { entry, arguments, run, retry, mcp_servers } = call;
+    let job = Job {
+        origin: exchange.visit.identity.origin.clone(),
+        target: (&entry.source).into(),
+        tool: entry.tool.clone(),
+        arguments,
+        price: entry.price,
+        run,
+        retry_key: retry.map(|retry| retry.upstream_key),
+        mcp_servers,
+        client: exchange.client(params),
+        trace: exchange.trace,
+    };
+    let has_own_timeout = open_stream(exchange, entry);
+    exchange
+        .attend(exchange.visit.shared.executor.call(job, hold, exchange.line()), has_own_timeout)
+        .await
+}
+
+/// Begins the reply of a tool that streams, and says whether it did.
+fn open_stream(exchange: &Exchange, entry: &Entry) -> bool {
+    let streams = entry.tool.streams && exchange.visit.accept.events;
+    if streams {
+        exchange.visit.outbox.open();
+    }
+    streams
+}

@@ -1,0 +1,106 @@
+//! Resources. An upstream's keep their URIs, because its tools' results link to them.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+use tollgate_catalog::Connector;
+use tollgate_tool::{Reply, ReplyKind};
+
+use super::{cacheable, refuse_cursor, relay};
+use crate::call::rate;
+use crate::exchange::Exchange;
+use crate::wire::answer::{Outcome, Success};
+use crate::wire::error::Error;
+use crate::wire::params::Common;
+
+const RESOURCES: (&str, &str) = ("resources/list", "resources");
+const TEMPLATES: (&str, &str) = ("resources/templates/list", "resourceTemplates");
+
+pub(super) async fn list(exchange: &Exchange, params: &Common) -> Outcome {
+    list_all(exchange, params, RESOURCES).await
+}
+
+pub(super) async fn list_templates(exchange: &Exchange, params: &Common) -> Outcome {
+    list_all(exchange, params, TEMPLATES).await
+}
+
+async fn list_all(exchange: &Exchange, params: &Common, (method, field): (&str, &str)) -> Outcome {
+    rate::side_request(&exchange.visit).await?;
+    refuse_cursor(params)?;
+    let items = relay::gather(
+        exchange,
+        &relay::offering(exchange, |offers| offers.resources),
+        method,
+        field,
+    )
+    .await
+    .concat();
+    Ok(Success::of(&cacheable(&exchange.visit, json!({field: items}))))
+}
+
+pub(super) async fn read(exchange: &Arc<Exchange>, params: Common) -> Outcome {
+    rate::side_request(&exchange.visit).await?;
+    let uri = uri(&params)?;
+    let connector = owner(exchange, &uri).await?;
+    let reply = relay::forward(
+        exchange,
+        connector,
+        "resources/read",
+        Map::from_iter([("uri".into(), uri.into())]),
+        params,
+    )
+    .await?;
+    if reply.kind == ReplyKind::InputRequired || !exchange.visit.revision.is_stateless() {
+        return Ok(reply.into());
+    }
+    let result = Reply { members: reply.members, ..Reply::default() }
+        .to_value()
+        .map_err(relay::unreadable)?;
+    Ok(Reply { meta: reply.meta, ..Reply::object(&cacheable(&exchange.visit, result)) }.into())
+}
+
+pub(super) fn uri(params: &Common) -> Result<String, Error> {
+    params
+        .uri
+        .clone()
+        .ok_or_else(|| Error::InvalidParams("params.uri must be the URI of a resource".into()))
+}
+
+/// The connector that `uri`, or a template, belongs to. Among several it is the one that lists it,
+/// else the one whose list has the most in common with it: no other upstream gets to see it.
+pub(super) async fn owner<'a>(
+    exchange: &'a Exchange,
+    uri: &str,
+) -> Result<&'a Arc<Connector>, Error> {
+    let connectors = relay::offering(exchange, |offers| offers.resources);
+    if let [only] = connectors[..] {
+        return Ok(only);
+    }
+    let gather = |(method, field)| relay::gather(exchange, &connectors, method, field);
+    let (resources, templates) = tokio::join!(gather(RESOURCES), gather(TEMPLATES));
+    let likeness = |item: &Value| {
+        let listed = item["uri"].as_str().or(item["uriTemplate"].as_str()).unwrap_or_default();
+        if listed == uri {
+            usize::MAX
+        } else {
+            listed.bytes().zip(uri.bytes()).take_while(|(a, b)| a == b).count()
+        }
+    };
+    let scheme = uri.find(':').unwrap_or(uri.len());
+    let best = connectors.iter().zip(resources.iter().zip(&templates)).rev().filter_map(
+        |(connector, (resources, templates))| {
+            Some((
+                resources
+                    .iter()
+                    .chain(templates)
+                    .map(likeness)
+                    .max()
+                    .filter(|shared| *shared > scheme)?,
+                *connector,
+            ))
+        },
+    );
+    best.max_by_key(|(shared, _)| *shared)
+        .map(|(_, connector)| connector)
+        .ok_or_else(|| Error::UnknownResource(uri.into()))
+}

@@ -1,0 +1,140 @@
+//! Accepts HTTP connections, for both of a node's listeners, and deals with clients that stall.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::response::Response;
+use futures::FutureExt;
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::problem::Problem;
+
+/// How long a connection may take to send a request's head, or sit idle between requests.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long a client may leave what we sent unread.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The largest request head.
+const MAX_HEAD_BYTES: usize = 128 << 10;
+const MAX_CONNECTIONS: usize = 50_000;
+
+/// A bound port.
+#[derive(Clone)]
+pub struct Listener {
+    socket: Arc<TcpListener>,
+    tls: Option<TlsAcceptor>,
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr, tls: Option<TlsAcceptor>) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        // Accepted sockets inherit both of these.
+        socket.set_nodelay(true)?;
+        socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(WRITE_TIMEOUT))?;
+        socket.bind(address)?;
+        Ok(Self { socket: Arc::new(socket.listen(4096)?), tls })
+    }
+
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+
+    /// Serves until `closing`. Connections then finish the requests that they have, in `tasks`.
+    pub async fn serve<H, F>(self, handler: H, closing: CancellationToken, tasks: TaskTracker)
+    where
+        H: Fn(Request<Incoming>, SocketAddr) -> F + Clone + Send + Sync + Unpin + 'static,
+        F: Future<Output = Response> + Send + 'static,
+    {
+        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Some(accepted) = closing.run_until_cancelled(self.socket.accept()).await {
+            let (stream, peer) = match accepted {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    // Most likely out of file descriptors, which only closing connections can cure.
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
+                }
+            };
+            let Ok(slot) = slots.clone().try_acquire_owned() else {
+                tollgate_telemetry::metrics::queue_refused("connections");
+                continue;
+            };
+            let connection =
+                Connection { handler: handler.clone(), peer, closing: closing.child_token() };
+            match self.tls.clone() {
+                Some(tls) => tasks.spawn(connection.serve_tls(tls, stream).map(|()| drop(slot))),
+                None => tasks.spawn(connection.serve(stream).map(|()| drop(slot))),
+            };
+        }
+    }
+}
+
+struct Connection<H> {
+    handler: H,
+    peer: SocketAddr,
+    closing: CancellationToken,
+}
+
+impl<H, F> Connection<H>
+where
+    H: Fn(Request<Incoming>, SocketAddr) -> F + Send + Sync + Unpin + 'static,
+    F: Future<Output = Response> + Send + 'static,
+{
+    async fn serve_tls(self, tls: TlsAcceptor, stream: TcpStream) {
+        if let Ok(Ok(stream)) = tokio::time::timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
+            self.serve(stream).await;
+        }
+    }
+
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let used = AtomicBool::new(false);
+        let service = hyper::service::service_fn(|request| {
+            used.store(true, Ordering::Relaxed);
+            (self.handler)(request, self.peer).map(Ok::<_, Infallible>)
+        });
+        let mut connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .max_buf_size(MAX_HEAD_BYTES)
+            .serve_connection(TokioIo::new(stream), service);
+        let ended = match self.closing.run_until_cancelled(&mut connection).await {
+            Some(ended) => ended,
+            None => {
+                Pin::new(&mut connection).graceful_shutdown();
+                (&mut connection).await
+            }
+        };
+        let parts = connection.into_parts();
+        // An idle connection that has served requests just closes: a 408 could be taken for the
+        // answer to a request that is on its way.
+        let stalled = !parts.read_buf.is_empty() || !used.load(Ordering::Relaxed);
+        if stalled && ended.is_err_and(|error| error.is_timeout()) {
+            let _ = parts.io.into_inner().write_all(head_timeout().as_bytes()).await;
+        }
+    }
+}
+
+fn head_timeout() -> String {
+    let detail = format!("No complete request came within {} seconds", HEAD_TIMEOUT.as_secs());
+    let body = Problem::new(StatusCode::REQUEST_TIMEOUT, detail).json();
+    format!(
+        "HTTP/1.1 408 Request Timeout\r\ncontent-type: application/problem+json\r\n\
+         content-length: {}\r\nconnection: close\r\n\r\n{body}",
+        body.len()
+    )
+}
