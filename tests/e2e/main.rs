@@ -1,0 +1,17 @@
+//! Drives the real binary as its users do. One test binary, because linking is what takes the time.
+
+mod support;
+
+mod bad_input;
+mod checks;
+mod clients;
+mod crate_graph;
+mod lifecycle;
+mod money;
+mod oauth;
+mod presentation;
+mod protocol;
+mod retries;
+mod runs;
+mod sessions;
+mod streaming;
