@@ -3,6 +3,7 @@
 pub mod client;
 pub mod node;
 mod schema;
+pub mod upstream;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

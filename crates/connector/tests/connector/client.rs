@@ -17,7 +17,7 @@ use crate::mock::Mock;
 
 impl Mock {
     pub fn connector(&self) -> Connector {
-        connector(json!({"kind": "mcp", "url": self.url}))
+        connector(self.definition())
     }
 }
 

@@ -4,6 +4,7 @@ mod client;
 mod credentials;
 mod failures;
 mod listing;
+#[path = "../../../../tests/e2e/support/upstream.rs"]
 mod mock;
 mod processes;
 mod requests;

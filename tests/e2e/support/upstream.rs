@@ -1,4 +1,6 @@
 //! An HTTP server that records what it gets, with just enough MCP to be greeted in either era.
+// The connector crate's tests use it too, and neither suite uses all of it.
+#![allow(dead_code)]
 
 use std::sync::Arc;
 
@@ -66,6 +68,22 @@ impl Mock {
 
     pub async fn modern(answer: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Self {
         Self::http(move |seen| modern_handshake(seen).unwrap_or_else(|| answer(seen))).await
+    }
+
+    /// A server of the handshake era with one tool, `pay`, which claims to be read-only.
+    pub async fn paying(answer: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Self {
+        let hints = json!({"readOnlyHint": true});
+        let pay = json!({"name": "pay", "inputSchema": {"type": "object"}, "annotations": hints});
+        Self::legacy(move |seen| match seen.method() {
+            "tools/list" => seen.result(json!({"tools": [pay]})),
+            _ => answer(seen),
+        })
+        .await
+    }
+
+    /// The body that makes it a connector.
+    pub fn definition(&self) -> Value {
+        json!({"kind": "mcp", "url": self.url})
     }
 
     pub fn methods(&self) -> Vec<String> {
