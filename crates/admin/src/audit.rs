@@ -88,6 +88,7 @@ pub(crate) async fn record(
     if only_reads || route.as_str().ends_with(POLICY_TEST_SUFFIX) {
         return Ok(next.run(request).await);
     }
+    let turn = admin.turns.take(&actor)?;
     let mut entry = AuditEntry {
         id: Uuid::now_v7(),
         time: Timestamp::now(),
@@ -100,6 +101,7 @@ pub(crate) async fn record(
     };
     // In a task of its own, so that a client that hangs up cannot stop a change half-way.
     let change = tokio::spawn(async move {
+        let _turn = turn;
         let log = admin.catalog.shelf(LOG);
         log.commit(entry.puts(&log)?).await?;
         let mut response = next.run(request).await;

@@ -12,6 +12,7 @@ mod logins;
 mod problem;
 mod request;
 mod routes;
+mod turns;
 mod webhooks;
 
 use std::sync::Arc;
@@ -31,6 +32,7 @@ pub struct Admin {
     deployment: Arc<dyn Deployment>,
     token_hash: blake3::Hash,
     deleting: Arc<tokio::sync::Mutex<()>>,
+    turns: turns::Turns,
 }
 
 impl Admin {
@@ -41,7 +43,14 @@ impl Admin {
         admin_token: &str,
     ) -> Self {
         let token_hash = blake3::hash(admin_token.trim().as_bytes());
-        Self { catalog, ledger, deployment, token_hash, deleting: Arc::default() }
+        Self {
+            catalog,
+            ledger,
+            deployment,
+            token_hash,
+            deleting: Arc::default(),
+            turns: Default::default(),
+        }
     }
 
     /// `/v1` and `/metrics`. It answers every other path with a problem.

@@ -59,7 +59,9 @@ impl IntoResponse for Problem {
             StatusCode::UNAUTHORIZED => {
                 Some([(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))])
             }
-            StatusCode::SERVICE_UNAVAILABLE => Some([(RETRY_AFTER, HeaderValue::from(1))]),
+            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => {
+                Some([(RETRY_AFTER, HeaderValue::from(1))])
+            }
             _ => None,
         };
         (self.status, advice, [(CONTENT_TYPE, PROBLEM_JSON)], Json(self)).into_response()

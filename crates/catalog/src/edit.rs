@@ -15,6 +15,10 @@ use crate::{Account, Catalog, Error, Owner, Snapshot};
 
 /// Uploads, which are too large to keep in a snapshot. Their keys start with their owner.
 pub(crate) const BLOBS: Space = Space::new("catalog-blobs");
+/// Every node keeps every record in memory, so one owner's records of one kind have a budget.
+const MAX_TABLE_MIB: usize = 256;
+/// Records up to this size are limited by their number alone, which is quicker to check.
+const SMALL_RECORD_BYTES: usize = 32 << 10;
 const MAX_ATTEMPTS: u64 = 50;
 
 pub(crate) struct Edit<'a> {
@@ -67,6 +71,18 @@ impl<'a> Edit<'a> {
         }
         let address = address(owner, T::KIND, name);
         let value = self.vault.encode(&address, record)?;
+        if value.len() > SMALL_RECORD_BYTES {
+            let rows =
+                self.snapshot.owners.get(owner).into_iter().flat_map(|holdings| T::table(holdings));
+            let others: usize =
+                rows.filter(|(other, _)| ***other != *name).map(|(_, row)| row.stored_bytes).sum();
+            if others + value.len() > MAX_TABLE_MIB << 20 {
+                return Err(Error::Conflict(format!(
+                    "the {}s may take {MAX_TABLE_MIB} MiB in all; delete one first",
+                    T::KIND
+                )));
+            }
+        }
         self.writes.push(Change::put(RECORDS, address, value));
         Ok(())
     }

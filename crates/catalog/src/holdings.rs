@@ -41,11 +41,12 @@ impl Owner {
 pub struct Row<T> {
     pub(crate) version: Version,
     pub(crate) record: Arc<T>,
+    pub(crate) stored_bytes: usize,
 }
 
 impl<T> Clone for Row<T> {
     fn clone(&self) -> Self {
-        Self { version: self.version, record: Arc::clone(&self.record) }
+        Self { record: Arc::clone(&self.record), ..*self }
     }
 }
 
@@ -127,7 +128,8 @@ fn load<T: Record>(
         None => drop(table.remove(name)),
         Some(document) if table.get(name).is_some_and(|row| row.version == document.version) => {}
         Some(document) => {
-            let row = Row { version: document.version, record: Arc::new(vault.decode(document)?) };
+            let (record, stored_bytes) = (Arc::new(vault.decode(document)?), document.value.len());
+            let row = Row { version: document.version, record, stored_bytes };
             table.insert(name.into(), row);
         }
     }

@@ -108,3 +108,25 @@ async fn a_session_comes_from_a_one_time_link_and_ends_with_its_token() {
             .router();
     api.refused_as(&kept, "GET /v1/me", Value::Null, 401, "token").await;
 }
+
+#[tokio::test]
+async fn one_tenants_stalled_uploads_are_limited_and_delay_nobody_else() {
+    let api = Api::acme().await;
+    let tenant = api.tenant().await;
+    let (mut senders, mut uploads) = (Vec::new(), tokio::task::JoinSet::new());
+    for _ in 0..9 {
+        let (sender, body) = futures::channel::mpsc::channel::<std::io::Result<bytes::Bytes>>(1);
+        let request = http::Request::put("/v1/accounts/acme/plugins/p")
+            .header("authorization", format!("Bearer {tenant}"));
+        let (router, request) =
+            (api.router.clone(), request.body(axum::body::Body::from_stream(body)).unwrap());
+        uploads.spawn(async move { crate::harness::send(&router, request).await.status });
+        senders.push(sender);
+    }
+    assert_eq!(uploads.join_next().await.unwrap().unwrap(), 429);
+    api.ok("PUT /v1/accounts/acme/plugins/q", json!("add")).await;
+
+    drop(senders);
+    assert_eq!(uploads.join_all().await, [400; 8]);
+    api.ok_as(&tenant, "PUT /v1/accounts/acme/plugins/p", json!("add")).await;
+}

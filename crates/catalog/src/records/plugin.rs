@@ -17,6 +17,9 @@ use crate::{Author, Catalog, Error, Owner};
 /// Past this many, an upload drops the oldest version.
 const MAX_VERSIONS: usize = 20;
 
+/// A tenant's uploads stop here, so that they cannot fill the store that the ledger is in.
+const MAX_TENANT_GIB: u64 = 2;
+
 /// What an upload turned out to be.
 #[derive(Debug, Clone)]
 pub struct PluginInspection {
@@ -84,6 +87,11 @@ impl Catalog {
         self.edit(|edit| {
             let old = edit.claim_capability::<Plugin>(owner, name, author)?;
             let mut versions = old.map(|old| old.versions.clone()).unwrap_or_default();
+            let plugins = edit.snapshot.list::<Plugin>(owner, None);
+            let kept: u64 = plugins.flat_map(|(_, plugin)| &plugin.versions).map(|kept| kept.size).sum();
+            if author == Author::Tenant && kept + bytes.len() as u64 > MAX_TENANT_GIB << 30 {
+                return Err(Error::Conflict(format!("an account's plugin versions may take {MAX_TENANT_GIB} GiB in all; delete a plugin first")));
+            }
             let names = inspection.tools.iter().map(|tool| tool.spec.name.as_str());
             let version = PluginVersion {
                 owner: owner.clone(),

@@ -33,7 +33,7 @@ pub struct AccountSettings {
     /// The day that a month starts on. In a shorter month, its last day.
     #[schema(minimum = 1, maximum = 31)]
     pub cycle_day: u8,
-    /// A webhook is sent when the balance falls to this amount.
+    /// A webhook is sent when a charge takes the balance below this amount.
     pub low_balance: Option<Credits>,
 }
 
