@@ -60,8 +60,10 @@ struct PluginView {
     #[serde(flatten)]
     active: VersionView,
     tools: Vec<ToolSummary>,
-    /// What it is granted, and which exports could not be tools.
-    summary: Value,
+    /// What it may use.
+    grants: Value,
+    /// The exports that could not be tools, and why.
+    skipped: Value,
     /// Those that it can be rolled back to, oldest first.
     versions: Vec<VersionView>,
     /// A tenant cannot change what the operator manages.
@@ -74,7 +76,8 @@ fn view(plugin: &Plugin) -> PluginView {
         name: plugin.name.clone(),
         active: active.into(),
         tools: summaries(Source::Plugin(Arc::clone(active))),
-        summary: active.summary.clone(),
+        grants: active.summary["grants"].clone(),
+        skipped: active.summary["skipped"].clone(),
         versions: plugin.versions.iter().map(Into::into).collect(),
         managed_by: plugin.manager,
     }

@@ -139,8 +139,8 @@ async fn a_tenants_address_never_gains_the_operators_reach() {
     .await;
     assert!(api.catalog.snapshot().gateway("acme", "main").unwrap().has_capability("up"));
 
-    api.ok(&format!("PATCH {UP}"), json!({"timeout_seconds": 5})).await;
-    api.ok(&format!("PATCH {UP}"), json!({"url": "http://up.test/"})).await;
+    api.ok(&format!("PATCH {UP}"), json!({"auth": {"type": "per_caller", "oauth": {"authorization_url": "http://id.test/", "token_url": "http://id.test/", "client_id": "me"}}})).await;
+    api.ok(&format!("PATCH {UP}"), json!({"url": "http://up.test/", "auth": null})).await;
     assert_eq!(
         *api.workers.orders.lock(),
         ["inspect as Tenant", "inspect as Tenant", "inspect as Operator"]

@@ -4,10 +4,11 @@
 use std::time::Duration;
 
 use tokio::task::JoinHandle;
+use tollgate_connector::TOKEN_TIMEOUT;
 use tollgate_model::Timestamp;
 
 use super::Connections;
-use super::token::{Refusal, TOKEN_TIMEOUT};
+use super::token::ends_grant;
 use crate::records::Renewal;
 use crate::{Credential, Error, Holder};
 
@@ -26,10 +27,11 @@ impl Connections {
         let claim = self.catalog.edit(|edit| {
             let (connector, now) = (edit.connector_of(holder)?, Timestamp::now());
             let Some(stored) = edit.read::<Credential>(account, &name) else { return Ok(None) };
-            if stored.binding != connector.binding() {
+            let Some(oauth) = connector.oauth().filter(|_| stored.binding == connector.binding())
+            else {
                 edit.delete::<Credential>(account, &name);
                 return Ok(None);
-            }
+            };
             let Some(renewal) = stored.renewal.clone().filter(|renewal| renewal.due <= now) else {
                 return Ok(None);
             };
@@ -38,13 +40,13 @@ impl Connections {
                 renewal: Some(renewal.clone()),
                 ..Credential::clone(stored)
             })?;
-            Ok(Some((connector.clone(), renewal)))
+            Ok(Some((connector.clone(), oauth.clone(), renewal)))
         });
-        let Some((connector, claimed)) = claim.await? else { return Ok(()) };
+        let Some((connector, oauth, claimed)) = claim.await? else { return Ok(()) };
 
         let form =
             [("grant_type", "refresh_token"), ("refresh_token", claimed.refresh_token.expose())];
-        let answer = self.request_token(&connector, &form).await;
+        let answer = self.redeem(&oauth, connector.author, &form).await;
         self.catalog
             .edit(|edit| {
                 // The credential may have been replaced or deleted meanwhile, and then stays so.
@@ -57,11 +59,13 @@ impl Connections {
                     return Ok(());
                 };
                 let renewed = match &answer {
-                    Ok(token) => token.credential(holder, &connector, Some(&claimed.refresh_token)),
-                    Err(Refusal::GrantIsOver) => {
+                    Ok(token) => {
+                        Credential::issued(token, holder, &connector, Some(&claimed.refresh_token))
+                    }
+                    Err(error) if ends_grant(error) => {
                         Credential { renewal: None, ..Credential::clone(stored) }
                     }
-                    Err(Refusal::Other(_)) => {
+                    Err(_) => {
                         let due = claimed.due.min(stored.expires_at.unwrap_or(claimed.due));
                         Credential {
                             renewal: Some(Renewal { due, ..claimed.clone() }),
@@ -73,8 +77,8 @@ impl Connections {
             })
             .await?;
         match answer {
-            Err(refusal @ Refusal::Other(_)) => Err(Error::SignIn(refusal.to_string())),
-            Ok(_) | Err(Refusal::GrantIsOver) => Ok(()),
+            Err(error) if !ends_grant(&error) => Err(Error::SignIn(error.to_string())),
+            _ => Ok(()),
         }
     }
 }

@@ -132,10 +132,10 @@ impl Connections {
             ("code_verifier", state.verifier.expose()),
         ];
         let token = self
-            .request_token(&connector, &form)
+            .redeem(connector.oauth().ok_or_else(spent)?, connector.author, &form)
             .await
             .map_err(|refusal| Error::SignIn(refusal.to_string()))?;
-        self.store(token.credential(&state.link.holder, &connector, None)).await
+        self.store(Credential::issued(&token, &state.link.holder, &connector, None)).await
     }
 
     /// Each connector has its own, so that one tenant's issuer cannot get a code meant for

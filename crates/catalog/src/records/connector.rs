@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use tollgate_connector::{Auth, AuthorizationCode, Definition, Inspection};
 use tollgate_model::{CapabilityName, Timestamp};
+use url::Url;
 
 use crate::edit::Edit;
 use crate::holdings::Record;
@@ -87,21 +88,25 @@ pub struct Draft {
     built_on: Option<u64>,
 }
 
-/// Everything in a definition that says where requests and credentials go.
-fn destination(definition: &Definition) -> impl PartialEq {
-    let upstream = match definition {
+/// What says where a definition's calls go.
+fn upstream(definition: &Definition) -> impl PartialEq {
+    let address = match definition {
         Definition::Mcp(mcp) => vec![mcp.url.as_str().to_owned()],
         Definition::Stdio(stdio) => [stdio.argv(), stdio.network.clone()].concat(),
         Definition::Openapi(api) => {
             vec![api.base_url.as_ref().map_or(api.spec.as_str(), |url| url.as_str()).to_owned()]
         }
     };
-    let issuer = match definition.auth() {
+    (definition.kind(), address)
+}
+
+/// Where it gets access tokens.
+fn issuer(definition: &Definition) -> Option<&Url> {
+    match definition.auth() {
         Some(Auth::OauthClientCredentials { token_url, .. }) => Some(token_url),
         Some(Auth::PerCaller { oauth }) => oauth.as_ref().map(|oauth| &oauth.token_url),
         Some(Auth::Basic { .. }) | None => None,
-    };
-    (definition.kind(), upstream, issuer)
+    }
 }
 
 /// An upstream may list its tools in another order each time, and that is no change.
@@ -143,13 +148,17 @@ impl Catalog {
                 Some(old) if *old.definition == definition => old.revision,
                 _ => old.map_or(0, |old| old.revision + 1).max(now.0),
             };
-            // An operator who adjusts a tenant's connector does not vouch for the tenant's address.
-            let unmoved =
-                old.filter(|old| destination(&old.definition) == destination(&definition));
+            let same_upstream =
+                old.is_some_and(|old| upstream(&old.definition) == upstream(&definition));
+            let same_issuer = old.is_some_and(|old| issuer(&old.definition) == issuer(&definition));
+            let unmoved = old.filter(|_| same_upstream && same_issuer);
+            // An operator who adjusts a tenant's connector does not vouch for the tenant's addresses.
+            let inherited =
+                old.filter(|_| same_upstream || same_issuer && issuer(&definition).is_some());
             let connector = Connector {
                 owner: owner.clone(),
                 name: name.clone(),
-                author: unmoved.map_or(writer, |old| old.author),
+                author: inherited.map_or(writer, |old| old.author),
                 manager: writer,
                 revision,
                 definition: Arc::new(definition),

@@ -24,7 +24,7 @@ const MAX_TENANT_GIB: u64 = 2;
 #[derive(Debug, Clone)]
 pub struct PluginInspection {
     pub tools: Vec<Tool>,
-    /// Anything else worth showing, such as its grants. It holds no secret.
+    /// An object with its `grants` and its `skipped` exports. It holds no secret.
     pub summary: Value,
 }
 
