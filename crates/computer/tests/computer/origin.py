@@ -41,9 +41,7 @@ Path("site/public").write_text("public\n")
 
 with zipfile.ZipFile(site / "simple/greet/greet-1-py3-none-any.whl", "w") as wheel:
     wheel.writestr("greet.py", "print('from pip')")
-    wheel.writestr(
-        "greet-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: greet\nVersion: 1\n"
-    )
+    wheel.writestr("greet-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: greet\nVersion: 1\n")
     wheel.writestr(
         "greet-1.dist-info/WHEEL",
         "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
