@@ -5,11 +5,12 @@ mod api;
 mod apply;
 mod call;
 mod connect;
+mod download;
 mod import;
 mod input;
 mod locate;
 mod manage;
-mod output;
+pub mod output;
 
 use std::process::ExitCode;
 
@@ -18,6 +19,7 @@ use clap::{Args, Subcommand};
 use clap_complete::Shell;
 
 use api::{Api, ApiError};
+pub use download::Download;
 pub use locate::{ADMIN_TOKEN_FILE, ADMIN_URL_FILE, default_data_dir};
 use manage::{fleet, keys, money, records, settings, uploads};
 use output::{Interrupted, Output};
@@ -90,7 +92,7 @@ pub struct Remote<T: Args> {
 }
 
 impl<T: Args> Remote<T> {
-    async fn run(self, run: impl AsyncFnOnce(T, &Api, Output) -> Result<()>) -> Result<()> {
+    async fn run<R>(self, run: impl AsyncFnOnce(T, &Api, Output) -> Result<R>) -> Result<R> {
         let api = Api::new(self.location.find()?)?;
         run(self.command, &api, Output { json: self.json }).await
     }
@@ -98,13 +100,18 @@ impl<T: Args> Remote<T> {
 
 /// Runs `command`, and reports its failure. `root` is the whole program's, for completions.
 pub async fn run(command: Command, root: clap::Command) -> Result<ExitCode> {
-    let Err(error) = dispatch(command, root).await else { return Ok(ExitCode::SUCCESS) };
+    Ok(conclude(dispatch(command, root).await))
+}
+
+/// Prints a command's error, and gives the exit code of its kind.
+pub fn conclude(outcome: Result<()>) -> ExitCode {
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
     output::note(format_args!("error: {error:#}"));
-    Ok(match error.downcast_ref::<ApiError>() {
+    match error.downcast_ref::<ApiError>() {
         Some(error) if error.is_passing() => UNAVAILABLE.into(),
         _ if error.is::<Interrupted>() => INTERRUPTED.into(),
         _ => ExitCode::FAILURE,
-    })
+    }
 }
 
 async fn dispatch(command: Command, mut root: clap::Command) -> Result<()> {

@@ -47,7 +47,9 @@ impl Location {
         let set = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
         let folder = self.data_dir.unwrap_or_else(default_data_dir);
         let recorded = || read(&folder, ADMIN_URL_FILE)?.map(|url| address(&url)).transpose();
-        let url = match set(self.admin_url).or(set(self.admin_listen).map(reachable)) {
+        // With port 0 the system chose, and only the folder knows what.
+        let listen = set(self.admin_listen).filter(|listen| !listen.ends_with(":0"));
+        let url = match set(self.admin_url).or(listen.map(reachable)) {
             Some(given) => address(&given)?,
             None => recorded()?.map_or_else(|| address(DEFAULT_URL), Ok)?,
         };
@@ -128,7 +130,7 @@ mod tests {
     fn the_url_comes_before_the_listen_address_and_that_before_the_folder() {
         assert_eq!(find(Some("localhost:3"), Some("0.0.0.0:2"), None).0, "http://localhost:3/");
         assert_eq!(find(None, Some("0.0.0.0:2"), None).0, "http://127.0.0.1:2/");
-        assert_eq!(find(Some(""), None, None).0, "https://own.example:1/");
+        assert_eq!(find(Some(""), Some("0.0.0.0:0"), None).0, "https://own.example:1/");
     }
 
     #[test]

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use serde_json::json;
+use serde_json::{Value, json};
 use tollgate_model::{AccountId, NodeId};
 
 use super::Name;
-use crate::api::{Api, Resource};
+use crate::api::{Api, ApiError, Resource};
 use crate::output::{self, Column, Output};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -78,7 +78,7 @@ enum NodeAction {
     /// Have a node hand over its shards and sessions
     Drain {
         id: NodeId,
-        /// Return only when it has none left; ask another node, since this one may exit
+        /// Return only when it has none left, or has exited
         #[arg(long)]
         wait: bool,
     },
@@ -101,12 +101,21 @@ impl Nodes {
 
 async fn until_empty(node: &Resource<'_>) -> Result<()> {
     let bar = output::bar("Draining:", "{pos} shards and sessions left");
-    while let Some(node) = node.find().await? {
-        match ["shards", "sessions"].iter().filter_map(|field| node[field].as_u64()).sum() {
-            0 => break,
-            left => bar.set_position(left),
+    loop {
+        match node.find().await {
+            // The node that is being asked may be the one that drains, and then exits.
+            Ok(None) | Err(ApiError::NotRunning(_)) => return Ok(()),
+            Ok(Some(node)) => match left(&node) {
+                0 => return Ok(()),
+                left => bar.set_position(left),
+            },
+            Err(error) if error.is_passing() => {}
+            Err(error) => return Err(error.into()),
         }
         tokio::time::sleep(POLL).await;
     }
-    Ok(())
+}
+
+fn left(node: &Value) -> u64 {
+    ["shards", "sessions"].iter().filter_map(|field| node[field].as_u64()).sum()
 }
