@@ -42,8 +42,8 @@ const FLAGS: [&str; 22] = [
     // One process for a page and its frames: less memory, and one session sees them all.
     "--disable-site-isolation-trials",
     "--disable-popup-blocking",
-    // `localhost` is the sandbox's own. A numeric address, even loopback, is the proxy's to judge.
-    "--proxy-bypass-list=<-loopback>;localhost",
+    // Only the proxy can tell whether a loopback address means the sandbox's own server.
+    "--proxy-bypass-list=<-loopback>",
 ];
 
 #[derive(Debug, thiserror::Error)]
