@@ -95,7 +95,13 @@ impl Skills {
         vec![("PYTHONPATH".into(), path)]
     }
 
-    /// Installs the libraries if `text`, a command or a file's content, is about to need them.
+    /// Starts installing the libraries, and does not wait, if a file tool's arguments show that a
+    /// skill is being read or a script for them written.
+    pub fn anticipate(&self, text: &str) {
+        self.0.libraries.anticipate(text);
+    }
+
+    /// Installs the libraries first if the command in `text` needs them.
     pub async fn prepare_for(&self, text: &str, call: &Call) -> Result<(), Failure> {
         self.0.libraries.prepare_for(text, call).await
     }

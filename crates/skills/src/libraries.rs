@@ -50,17 +50,17 @@ impl Libraries {
         Self { folder, staging, python, state: watch::Sender::new(State::Absent) }
     }
 
-    /// Reading a skill, or saving a script, starts the installation. Running Python waits for one
-    /// that is under way, and fails with it only when it is sure to need the libraries.
+    /// Begins the installation if `text` speaks of what is not there yet, and says whether it does.
+    pub fn anticipate(self: &Arc<Self>, text: &str) -> bool {
+        let is_ready = matches!(*self.state.borrow(), State::Ready);
+        let python = self.python.as_ref().filter(|_| !is_ready && MENTION.is_match(text));
+        python.map(|python| self.begin(python)).is_some()
+    }
+
+    /// Running Python waits for an installation that is under way, and fails with it only when it
+    /// is sure to need the libraries.
     pub async fn prepare_for(self: &Arc<Self>, text: &str, call: &Call) -> Result<(), Failure> {
-        let Some(python) = &self.python else { return Ok(()) };
-        if matches!(*self.state.borrow(), State::Ready) {
-            return Ok(());
-        }
-        let is_mentioned = MENTION.is_match(text);
-        if is_mentioned {
-            self.begin(python);
-        }
+        let is_mentioned = self.anticipate(text);
         if !text.contains("python") && !text.contains(".py") {
             return Ok(());
         }

@@ -79,11 +79,12 @@ async fn libraries_are_installed_once_even_for_a_python_without_pip() {
     let packages = host_path(&skills, PACKAGES).await;
     assert!(!packages.exists());
 
-    // The next call tries again, and the installation outlives it.
+    // Saving a script tries again, and the installation outlives a call that waited for it.
     write_wheels(wheels.path());
     let (stopped, mut watched, heard) = (new_call(), new_call(), Arc::new(Heard::default()));
     stopped.stop.cancel();
-    assert_eq!(skills.prepare_for(RUN_A_SCRIPT, &stopped).await, Err(Failure::Stopped));
+    skills.anticipate("import openpyxl");
+    assert_eq!(skills.prepare_for("python3 mine.py", &stopped).await, Err(Failure::Stopped));
     watched.listener = heard.clone();
     skills.prepare_for("python3 mine.py", &watched).await.unwrap();
     assert!(packages.join("openpyxl.py").exists());
