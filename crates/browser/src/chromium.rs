@@ -16,7 +16,7 @@ const USUAL_FOLDERS: [&str; 2] = ["/usr/local/bin", "/usr/bin"];
 /// In scratch space, so that it neither clutters the home folder nor is saved with it.
 const PROFILE: &str = "/tmp/.browser";
 
-const FLAGS: [&str; 22] = [
+const FLAGS: [&str; 23] = [
     "--headless",
     "--remote-debugging-pipe",
     // Its own sandbox needs nested user namespaces, which ours denies.
@@ -32,6 +32,8 @@ const FLAGS: [&str; 22] = [
     // Nothing may go out but what a page asks for.
     "--disable-background-networking",
     "--disable-component-update",
+    // Some components ask for updates all the same.
+    "--component-updater=url-source=data:,",
     "--disable-domain-reliability",
     "--disable-extensions",
     "--disable-sync",

@@ -56,8 +56,7 @@ impl Driver {
         let _ = timeout(Duration::from_secs(1), log.read_to_end(&mut complaint)).await;
         let (limit, complaint) = (limit.unwrap_or_default(), String::from_utf8_lossy(&complaint));
         let message = format!(
-            "Chromium did not start. It needs about 512 MB and 200 processes of the gateway's \
-             sandbox limits.{limit}\n{complaint}"
+            "Chromium did not start. The gateway's sandbox limits may be too low for it.{limit}\n{complaint}"
         );
         Err(Failure::broke("browser_unavailable", message.trim_end()))
     }

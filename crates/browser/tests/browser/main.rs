@@ -22,6 +22,7 @@ struct Session {
     browser: Browser,
     sandbox: Sandbox,
     sandboxes: Sandboxes,
+    strays: std::sync::mpsc::Receiver<axum::http::Uri>,
     _data: TempDir,
     _turn: MutexGuard<'static, ()>,
 }
@@ -39,8 +40,8 @@ impl Session {
         let (_turn, _data) = (TURN.lock().await, tempfile::tempdir().unwrap());
         let sandboxes = Sandboxes::start(Config::new(_data.path())).await.unwrap();
         let sandbox = sandboxes.throwaway(&Spec::default()).await.unwrap();
-        site::serve(sandbox.take_proxy_listener().unwrap());
-        Self { browser, sandbox, sandboxes, _data, _turn }
+        let strays = site::serve(sandbox.take_proxy_listener().unwrap());
+        Self { browser, sandbox, sandboxes, strays, _data, _turn }
     }
 
     async fn call(&self, call: &Call, tool: &str, arguments: Value) -> Result<Reply, Failure> {
@@ -75,6 +76,7 @@ impl Session {
 
     async fn end(self) {
         self.sandboxes.shutdown().await;
+        assert_eq!(self.strays.try_recv().ok(), None, "Chromium asked for what no page did");
     }
 }
 

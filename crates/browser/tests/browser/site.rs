@@ -1,8 +1,9 @@
 use std::io;
+use std::sync::mpsc::{Receiver, channel};
 
 use axum::Router;
 use axum::body::Body;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::Html;
 use axum::routing::{get, post};
 use futures::{StreamExt, stream};
@@ -27,7 +28,15 @@ const LIVELY: &str = r#"<body onload="alert('Welcome')">
 <div style="position: relative"><button>Under</button><div style="position: absolute; inset: 0">Banner</div></div>
 <iframe src="http://other.test/frame" style="margin: 100px"></iframe>"#;
 
-pub fn serve(listener: std::net::TcpListener) {
+/// Gives the requests that were for no host of the site.
+pub fn serve(listener: std::net::TcpListener) -> Receiver<Uri> {
+    let (stray, strays) = channel();
+    let refuse = move |uri: Uri| async move {
+        if !uri.host().is_some_and(|host| host.ends_with(".test") || host == "127.0.0.1") {
+            let _ = stray.send(uri);
+        }
+        StatusCode::FORBIDDEN
+    };
     let endless = || async {
         let start = format!("<h1>So far</h1>{}", " ".repeat(2048));
         Html(Body::from_stream(stream::iter([io::Result::Ok(start)]).chain(stream::pending())))
@@ -50,8 +59,9 @@ pub fn serve(listener: std::net::TcpListener) {
         .route("/endless", get(endless))
         .route("/silent", get(std::future::pending::<()>))
         .route("/spin", get(Html("<button onclick='for (;;);'>Spin</button>")))
-        .fallback(StatusCode::FORBIDDEN);
+        .fallback(refuse);
     listener.set_nonblocking(true).unwrap();
     let listener = tokio::net::TcpListener::from_std(listener).unwrap();
     tokio::spawn(axum::serve(listener, router).into_future());
+    strays
 }
