@@ -14,6 +14,8 @@ use crate::pool::Pool;
 use crate::workspace::Store;
 use crate::{Config, Enforcement, Report, Result, Sandbox, Spec, Unavailable, Workspace};
 
+const BLANKS_IN_STOCK: usize = 8;
+
 /// Opens sandboxes and workspaces. Cheap to clone.
 #[derive(Clone)]
 pub struct Sandboxes(Arc<Node>);
@@ -137,7 +139,7 @@ impl Node {
         let launcher = Launcher::start(cgroups, config.image.clone());
         let launcher = Arc::new(launcher.map_err(Unavailable::isolation)?);
         let maker = launcher.clone();
-        let blanks = Pool::new(move || maker.prepare());
+        let blanks = Pool::new(BLANKS_IN_STOCK, move || maker.prepare());
         let trial = |mut blank: Blank| {
             let landlock = launcher.claim(&mut blank, &Spec::default(), None);
             blank.discard();

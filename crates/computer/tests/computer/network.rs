@@ -64,8 +64,8 @@ async fn curl_git_pip_and_npm_work_with_a_credential_that_they_never_see() {
     let script = format!(
         "set -e; curl -sSf {url}/hello
          git clone -q {url}/r.git; cat r/file
-         pip install -q --disable-pip-version-check --target lib --index-url {url}/simple greet
-         python3 lib/greet.py
+         pip install -q --disable-pip-version-check --index-url {url}/simple greet
+         python3 -m greet
          npm install --loglevel=error --fetch-retries=0 --no-audit --no-update-notifier --registry {url}/ greet > /dev/null
          node -r greet -e ''
          ! {{ curl -sv {url}/hello 2>&1; env; cat {TRUST_FOLDER}/*; }} | grep -E 's3[c]ret|PRIVATE KEY'"

@@ -110,6 +110,9 @@ impl Worker<'_> {
             ("PATH", PATH),
             ("SHELL", BASH),
             ("USER", "assistant"),
+            // The system's folders are read-only, so packages go to the home folder.
+            ("PIP_BREAK_SYSTEM_PACKAGES", "1"),
+            ("NPM_CONFIG_PREFIX", "/home/assistant/.local"),
         ]);
         env.extend(
             self.spec.env.iter().chain(&program.env).map(|(name, value)| (&**name, &**value)),

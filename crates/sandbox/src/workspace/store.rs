@@ -36,6 +36,7 @@ const IMAGE: &str = "image";
 const FILES: &str = "files";
 /// How many different disk limits have images made ahead of need.
 const MAX_POOLED_SIZES: usize = 8;
+const IMAGES_IN_STOCK: usize = 16;
 /// How long a resize waits for an image's last user to let go.
 const RELEASE_WAIT: Duration = Duration::from_secs(2);
 
@@ -160,7 +161,12 @@ impl Store {
         if let Some(open) = slot.upgrade() {
             return Ok(Some(Workspace(open)));
         }
-        let Some(volume) = open(&self.folder(id))? else { return Ok(None) };
+        let folder = self.folder(id);
+        let Some(volume) = open(&folder)? else { return Ok(None) };
+        // It is not synced when it is first written, so a power cut can leave it empty.
+        if !fs::metadata(folder.join(ID)).is_ok_and(|file| file.len() > 0) {
+            write_id(&folder, id)?;
+        }
         let workspace = Workspace::new(volume, self.floor());
         *slot = Arc::downgrade(&workspace.0);
         Ok(Some(workspace))
@@ -212,7 +218,7 @@ impl Store {
             Volume::folder(made.path().join(FILES))?.furnish()?;
             (made, None)
         };
-        fs::write(made.path().join(ID), serde_json::to_vec(id)?)?;
+        write_id(made.path(), id)?;
         fs::create_dir_all(self.accounts.join(id.account.as_str()))?;
         fs::rename(made.path(), folder)?;
         let _moved = made.keep();
@@ -226,7 +232,7 @@ impl Store {
             None => {
                 let (template, scratch) =
                     (Template::format(disk_mb, &self.scratch)?, self.scratch.clone());
-                Pool::new(move || {
+                Pool::new(IMAGES_IN_STOCK, move || {
                     let folder = tempfile::tempdir_in(&scratch)?;
                     let volume = template.create(&folder.path().join(IMAGE))?;
                     volume.furnish()?;
@@ -284,6 +290,10 @@ impl Store {
         self.spares.lock().drain(..).for_each(|(_, pool)| pool.close());
         let _ = self.floor.disk.unlock();
     }
+}
+
+fn write_id(folder: &Path, id: &WorkspaceId) -> io::Result<()> {
+    fs::write(folder.join(ID), serde_json::to_vec(id)?)
 }
 
 /// Whether no loop device has the image, or none does after a short wait.

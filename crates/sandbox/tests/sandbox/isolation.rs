@@ -60,7 +60,7 @@ async fn a_command_has_no_privilege_and_none_of_the_nodes_environment() {
     );
     assert_eq!(
         ok(&sandbox, "compgen -e | xargs").await,
-        "HOME LANG LOGNAME PATH PWD SHELL SHLVL USER\n"
+        "HOME LANG LOGNAME NPM_CONFIG_PREFIX PATH PIP_BREAK_SYSTEM_PACKAGES PWD SHELL SHLVL USER\n"
     );
     assert!(fails(&sandbox, "unshare --user true").await.contains("not permitted"));
     for process in ["1", "$PPID"] {
