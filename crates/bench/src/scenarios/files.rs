@@ -1,0 +1,103 @@
+//! The file tools, and files on their way out beside nginx.
+
+use std::time::{Duration, Instant};
+
+use http::Method;
+use http_body_util::BodyExt;
+use serde_json::json;
+
+use crate::client::{Ask, Connection};
+use crate::load::{Load, Until, latency};
+use crate::node::Node;
+use crate::report::{self, mib};
+use crate::{Options, peers, upstream};
+
+const GOOD: &str = r#""isError":false"#;
+const GIGABYTE: u64 = 1_000_000_000;
+
+pub async fn run(options: &Options) -> anyhow::Result<()> {
+    let node = Node::start(options).await?;
+    let endpoint =
+        node.tenant("acme", json!({"capabilities": ["computer", "file", "sandbox"]})).await?;
+    let call = |tool, arguments| endpoint.call(tool, arguments, GOOD);
+    let (path, sync) = ("/home/assistant/notes.txt", peers::sync()?);
+    let text = "a line of some forty characters, or so.\n".repeat(100) + "0\n";
+    let beyond_syncs = |work: &str, took: Duration, syncs: u32| {
+        report::within(
+            &format!("`{work}` of 4 kB, beyond {syncs} of the ledger's syncs"),
+            took.saturating_sub(sync * syncs),
+            Duration::from_millis(1),
+        );
+    };
+    beyond_syncs(
+        "create_file",
+        latency(&call("create_file", json!({"path": path, "file_text": text})), 300).await?,
+        2,
+    );
+    beyond_syncs("view", latency(&call("view", json!({"path": path})), 300).await?, 1);
+    beyond_syncs("file_read", latency(&call("file_read", json!({"path": path})), 300).await?, 1);
+    let edit = |number| {
+        call(
+            "str_replace",
+            json!({"path": path, "old_str": format!("\n{number}\n"), "new_str": format!("\n{}\n", number + 1)}),
+        )
+    };
+    beyond_syncs("str_replace", Load::new(1, Until::Calls(300), &[]).run(edit).await?.p50, 2);
+
+    let bash = async |command: &str| call("bash_tool", json!({"command": command})).once().await;
+    bash("mkdir tree && cd tree && head -c 100M /dev/urandom | split -b 50k").await?;
+    let snapshot = async |name| latency(&call("sandbox_snapshot", json!({"name": name})), 1).await;
+    let first = snapshot("first").await?;
+    bash("echo changed > tree/xaa").await?;
+    report::ratio(
+        "A second snapshot of 2,048 files with one changed, against the first",
+        snapshot("second").await?,
+        first,
+        0.25,
+    );
+
+    let big = "/mnt/user-data/outputs/big.txt";
+    bash(&format!("yes 'a line of some forty characters, or so.' | head -c {GIGABYTE} > {big}"))
+        .await?;
+    let memory = || node.server.memory() + node.server.descendants_memory();
+    let before = memory();
+    let took =
+        latency(&call("view", json!({"path": big, "view_range": [24_000_000, 24_000_040]})), 1)
+            .await?;
+    report::figure(
+        "Viewing 40 lines at the end of a 1 GB file",
+        format!("{}, {:+.1} MiB", report::time(took), mib(memory()) - mib(before)),
+    );
+
+    let upstream = upstream::start().await?;
+    let nginx = peers::nginx(upstream.address).await?;
+    std::io::copy(
+        &mut std::io::Read::take(std::io::repeat(b'x'), GIGABYTE),
+        &mut std::fs::File::create(nginx.folder.path().join("big.txt"))?,
+    )?;
+    let theirs = download(nginx.echo.to(Method::GET, "/files/big.txt", "")).await?;
+    let ours = download(endpoint.to(Method::GET, "/files/default/big.txt", "")).await?;
+    report::ratio(
+        &format!("Downloading it, in {:+.1} MiB, against nginx", mib(memory()) - mib(before)),
+        ours,
+        theirs,
+        2.0,
+    );
+    Ok(())
+}
+
+/// The best of three.
+async fn download(ask: Ask) -> anyhow::Result<Duration> {
+    let mut best = Duration::MAX;
+    for _ in 0..3 {
+        let (began, mut received) = (Instant::now(), 0);
+        let mut connection = Connection::open(ask.address).await?;
+        let mut body = connection.begin(ask.clone()).await?.into_body();
+        while let Some(frame) = body.frame().await {
+            received += frame?.data_ref().map_or(0, |data| data.len() as u64);
+        }
+        anyhow::ensure!(received == GIGABYTE, "{received} bytes of the file came");
+        best = best.min(began.elapsed());
+    }
+    Ok(best)
+}

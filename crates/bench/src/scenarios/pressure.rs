@@ -1,0 +1,79 @@
+//! A node with many open streams, with a flooding tenant, and with more load than it can take.
+
+use std::time::Duration;
+
+use http::Method;
+use serde_json::json;
+
+use super::BUSY;
+use crate::client::Connection;
+use crate::load::{Load, Until};
+use crate::node::Node;
+use crate::report::{self, mib};
+use crate::{Options, upstream};
+
+const STREAMS: u64 = 10_000;
+const FLOODERS_LIMIT_PER_SECOND: u64 = 100;
+
+pub async fn run(options: &Options) -> anyhow::Result<()> {
+    let upstream = upstream::start().await?;
+    let node = Node::start(options).await?;
+    let echo = node.proxied("quiet", upstream.address).await?;
+
+    let (before, mut streams) = (node.server.memory(), Vec::new());
+    for _ in 0..STREAMS {
+        let mut connection = Connection::open(echo.address).await?;
+        let response = connection.begin(echo.to(Method::GET, "/mcp", "")).await?;
+        anyhow::ensure!(
+            response.status().is_success(),
+            "a stream was refused: {}",
+            response.status()
+        );
+        streams.push((connection, response));
+    }
+    report::at_most(
+        "Each of 10,000 open streams",
+        (node.server.memory() - before) as f64 / STREAMS as f64 / 1000.0,
+        32.0,
+        " kB",
+    );
+    drop(streams);
+    tokio::time::sleep(Duration::from_secs(1)).await;
+
+    let flooder = node.proxied("loud", upstream.address).await?;
+    node.put("/v1/accounts/loud/gateways/main", json!({"capabilities": ["up"], "rate_limit": {"per_minute": 60 * FLOODERS_LIMIT_PER_SECOND}})).await?;
+    let until = Until::Time(options.span() * 2);
+    let quiet = Load { pace: Duration::from_millis(3), ..Load::new(1, until, &[]) };
+    let flood = Load {
+        pace: Duration::from_millis(1000 / FLOODERS_LIMIT_PER_SECOND),
+        refusal: Some("-32029"),
+        ..Load::new(10, until, &[])
+    };
+    let alone = quiet.repeat(&echo).await?;
+    let (beside, _) = tokio::try_join!(quiet.repeat(&echo), flood.repeat(&flooder))?;
+    report::ratio(
+        "A quiet tenant's p99 beside a flood at 10x its limit",
+        beside.p99,
+        alone.p99,
+        2.0,
+    );
+
+    // With the cores shared no client can send three times what the node answers, so the excess
+    // waits: 32 times the connections that it takes to fill the node.
+    let (watched, until) = ([&node.server], Until::Time(options.span()));
+    let peak = Load::new(BUSY, until, &watched).repeat(&echo).await?;
+    let overloaded = Load { refusal: Some("retry"), ..Load::new(32 * BUSY, until, &watched) }
+        .repeat(&echo)
+        .await?;
+    report::load(
+        &format!("2,048 connections, in {:.0} MiB", mib(node.server.memory())),
+        &overloaded,
+    );
+    report::at_least(
+        "Goodput, against 64 connections",
+        100.0 * overloaded.rate() / peak.rate(),
+        80.0,
+        "%",
+    );
+    Ok(())
+}
