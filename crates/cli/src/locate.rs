@@ -14,8 +14,8 @@ pub const ADMIN_URL_FILE: &str = "admin-url";
 pub const ADMIN_TOKEN_FILE: &str = "admin-token";
 const DEFAULT_URL: &str = "http://127.0.0.1:8082";
 
-pub fn default_data_dir() -> PathBuf {
-    dirs::data_dir().unwrap_or_default().join("tollgate")
+pub fn default_data_dir() -> Option<PathBuf> {
+    dirs::data_dir().map(|folder| folder.join("tollgate"))
 }
 
 #[derive(Args)]
@@ -45,7 +45,7 @@ impl Location {
 
     fn find_with(self, token: Option<String>) -> Result<Node> {
         let set = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
-        let folder = self.data_dir.unwrap_or_else(default_data_dir);
+        let folder = self.data_dir.or_else(default_data_dir).unwrap_or_default();
         let recorded = || read(&folder, ADMIN_URL_FILE)?.map(|url| address(&url)).transpose();
         // With port 0 the system chose, and only the folder knows what.
         let listen = set(self.admin_listen).filter(|listen| !listen.ends_with(":0"));

@@ -83,7 +83,7 @@ pub(crate) fn check_headers(field: &str, headers: &BTreeMap<String, Secret>) -> 
 }
 
 impl AccountSettings {
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    pub fn check(&self) -> Result<(), Error> {
         check_cap("cap", self.cap)?;
         within("credit_limit", self.credit_limit, CREDITS)?;
         within("low_balance", self.low_balance.unwrap_or_default(), CREDITS)?;
@@ -92,7 +92,7 @@ impl AccountSettings {
 }
 
 impl GatewaySettings {
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    pub fn check(&self) -> Result<(), Error> {
         for (field, items) in [
             ("capabilities", self.capabilities.len()),
             ("prices", self.prices.len()),

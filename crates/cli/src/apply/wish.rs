@@ -126,6 +126,7 @@ impl Wish {
     /// Only the fields that are given count, so a file never lifts a suspension by saying nothing.
     fn account(&mut self) -> Result<()> {
         let settings: AccountSettings = parse(&self.given()?.into())?;
+        settings.check()?;
         self.shown = only(json!(settings), |field| self.body.get(field).is_some());
         Ok(())
     }
@@ -136,7 +137,7 @@ impl Wish {
         let plan: Option<Name> =
             serde_json::from_value(plan.unwrap_or_default()).context("plan")?;
         let settings: GatewaySettings = parse(&fields.into())?;
-        settings.autonomy.iter().try_for_each(tollgate_catalog::Autonomy::check)?;
+        settings.check()?;
         self.has_secrets = settings.redacted() != settings;
         self.shown = only(json!(settings.redacted()), |field| {
             plan.is_none() || self.body.get(field).is_some()
