@@ -4,6 +4,7 @@ mod support;
 
 mod bad_input;
 mod checks;
+mod cli;
 mod clients;
 mod crate_graph;
 mod lifecycle;

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use crate::settings::{Settings, variable};
+use crate::settings::variable;
 
+pub const SECRET_KEY_FILE: &str = "secret-key";
 const MIN_SECRET_CHARS: usize = 32;
 
 pub struct DataDir {
@@ -17,13 +18,9 @@ pub struct DataDir {
     _lock: File,
 }
 
-pub fn locate(settings: &Settings) -> anyhow::Result<PathBuf> {
-    let default = || dirs::data_dir().map(|folder| folder.join("tollgate"));
-    let path = settings
-        .data_dir
-        .clone()
-        .or_else(default)
-        .context("this user has no data folder: give --data-dir")?;
+pub fn locate(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
+    let path = given.or_else(tollgate_cli::default_data_dir);
+    let path = path.context("this user has no data folder: give --data-dir")?;
     Ok(std::path::absolute(path)?)
 }
 

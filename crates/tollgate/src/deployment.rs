@@ -16,6 +16,7 @@ pub struct Deployment {
     pub executor: Executor,
     pub public_url: Url,
     pub drain: CancellationToken,
+    pub backup: tollgate_backup::Source,
 }
 
 #[async_trait]
@@ -55,9 +56,9 @@ impl tollgate_admin::Deployment for Deployment {
     }
 
     async fn backup(&self) -> Result<BoxStream<'static, std::io::Result<Bytes>>, DeploymentError> {
-        Err(DeploymentError::Rejected(
-            "This build makes no backups. Stop the node and copy its data folder".into(),
-        ))
+        let archive = tollgate_backup::take(self.backup.clone()).await;
+        archive
+            .map_err(|error| DeploymentError::Unavailable(format!("no backup was made: {error}")))
     }
 
     async fn purge_account(&self, account: &Account) -> Result<(), DeploymentError> {

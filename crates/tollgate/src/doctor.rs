@@ -13,7 +13,7 @@ use crate::{data_dir, tls};
 
 pub async fn run(settings: Settings) -> anyhow::Result<ExitCode> {
     let mut findings = vec![
-        folder(&data_dir::locate(&settings)?),
+        folder(&data_dir::locate(settings.data_dir.clone())?),
         port("--listen", settings.listen),
         port("--admin-listen", settings.admin_listen),
     ];

@@ -1,6 +1,7 @@
 //! The `tollgate` command.
 #![forbid(unsafe_code)]
 
+mod backup;
 mod config_file;
 mod data_dir;
 mod deployment;
@@ -35,6 +36,12 @@ enum Command {
     Serve(Box<Settings>),
     /// Say what a node with these settings could run on this machine, and how to get the rest
     Doctor(Box<Settings>),
+    #[command(flatten)]
+    Client(Box<tollgate_cli::Command>),
+    /// Save a running node's store, workspaces and secrets in one file
+    Backup(tollgate_cli::Remote<tollgate_cli::Download>),
+    /// Make a data folder from a backup
+    Restore(backup::Restore),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +60,9 @@ fn run() -> anyhow::Result<ExitCode> {
         match cli.command {
             Command::Serve(settings) => serve::run(*settings).await,
             Command::Doctor(settings) => doctor::run(*settings).await,
+            Command::Client(command) => tollgate_cli::run(*command, Cli::command()).await,
+            Command::Backup(remote) => Ok(tollgate_cli::conclude(backup::backup(remote).await)),
+            Command::Restore(from) => Ok(tollgate_cli::conclude(backup::restore(from).await)),
         }
     });
     // A plugin's compilation cannot be interrupted, and need not be waited for.

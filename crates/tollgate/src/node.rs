@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tollgate_admin::Admin;
 use tollgate_catalog::{Catalog, Connections};
+use tollgate_cli::{ADMIN_TOKEN_FILE, ADMIN_URL_FILE};
 use tollgate_cluster::Supervisor;
 use tollgate_dispatch::Executor;
 use tollgate_executor::{SandboxLimits, Worker};
@@ -19,7 +20,7 @@ use tollgate_store::Store;
 use tower::ServiceExt;
 use url::Url;
 
-use crate::data_dir::DataDir;
+use crate::data_dir::{DataDir, SECRET_KEY_FILE};
 use crate::deployment::Deployment;
 use crate::settings::{Settings, variable};
 use crate::toolkit::Finding;
@@ -59,8 +60,8 @@ impl Node {
                 .unwrap_or(url_of(listener.address()?, tls.is_some())),
             trusted_proxies: settings.trusted_proxies.0.clone(),
         };
-        let secret: SecretKey = data_dir.secret("TOLLGATE_SECRET_KEY", "secret-key")?.parse()?;
-        let admin_token = data_dir.secret("TOLLGATE_ADMIN_TOKEN", "admin-token")?;
+        let secret: SecretKey = data_dir.secret("TOLLGATE_SECRET_KEY", SECRET_KEY_FILE)?.parse()?;
+        let admin_token = data_dir.secret("TOLLGATE_ADMIN_TOKEN", ADMIN_TOKEN_FILE)?;
 
         let store_dir = data_dir.path().join("store");
         let opening = tokio::task::spawn_blocking(move || Store::open(&store_dir));
@@ -68,6 +69,7 @@ impl Node {
         let store = opening.await??;
         let catalog = Catalog::open(store.documents(), &secret, toolkit.builtins()).await?;
 
+        let backup = crate::backup::source(&store, &toolkit, &data_dir);
         let egress = toolkit.egress.clone();
         let connections =
             Connections::new(catalog.clone(), egress.clone(), site.public_url.clone());
@@ -101,11 +103,12 @@ impl Node {
             executor: executor.clone(),
             public_url: site.public_url.clone(),
             drain: drain_asked.clone(),
+            backup,
         };
         let admin = Admin::new(catalog.clone(), ledger.clone(), Arc::new(deployment), &admin_token);
         let first_key = admin.bootstrap(variable("MCP_API_KEY")?.as_deref()).await?;
         serve_admin(admin, admin_listener);
-        data_dir.write("admin-url", admin_url.as_str())?;
+        data_dir.write(ADMIN_URL_FILE, admin_url.as_str())?;
 
         let parts = tollgate_gateway::Parts {
             listener,

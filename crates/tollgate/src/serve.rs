@@ -12,7 +12,7 @@ use crate::welcome;
 
 pub async fn run(settings: Settings) -> anyhow::Result<ExitCode> {
     let mut signals = Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
-    let data_dir = DataDir::open(data_dir::locate(&settings)?)?;
+    let data_dir = DataDir::open(data_dir::locate(settings.data_dir.clone())?)?;
     let id = match &settings.node_id {
         Some(id) => id.clone(),
         None => {
