@@ -14,8 +14,9 @@ const SECTIONS: &str = "plans, connectors, plugins and accounts";
 
 /// The error lists every fault in the file.
 pub fn read(path: &Path, variables: &mut Variables) -> Result<Vec<Wish>> {
-    let Value::Object(mut top) = read_document(path)? else {
-        bail!("{} should be a table with any of {SECTIONS}", path.display());
+    let mut top = match read_document(path)? {
+        Value::Object(top) if !top.is_empty() => top,
+        _ => bail!("{} should be a table with any of {SECTIONS}", path.display()),
     };
     let folder = path.parent().unwrap_or(Path::new(""));
     let mut reader = Reader { folder, variables, wishes: Vec::new(), faults: Vec::new() };

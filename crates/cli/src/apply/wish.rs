@@ -105,7 +105,8 @@ impl Wish {
 
     fn credits(&mut self) -> Result<()> {
         let amount = self.body.as_u64().filter(|amount| Credits(*amount) <= Credits::MAX);
-        self.shown = json!({"credited": amount.context("credited should be a whole number")?});
+        let amount = amount.context("credited should be a whole number, without quotes")?;
+        self.shown = json!({"credited": amount});
         Ok(())
     }
 
