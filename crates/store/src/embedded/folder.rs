@@ -9,7 +9,7 @@ use crate::StoreError;
 /// The layout of keys and values, the ledger's included.
 const FORMAT: u32 = 1;
 /// sled puts a page over a quarter of this into a file of its own, which it never syncs. A page
-/// has at most about twenty values, so values of one chunk keep it below that.
+/// has at most about twenty values, so the limit on a value's size keeps it below that.
 const SEGMENT_BYTES: usize = 2 << 20;
 const CACHE_BYTES: u64 = 16 << 20;
 /// Below this, reading the log at the next start takes no time worth saving.

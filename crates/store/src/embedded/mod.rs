@@ -25,7 +25,7 @@ use crate::{Space, StoreError};
 /// Commits that wait for the writer. Further ones wait to join the queue.
 const MAX_QUEUED_JOBS: usize = 1024;
 /// A larger value is written ahead in pieces of this size, so that other commits pass between them.
-const STAGE_BYTES: usize = 32 * values::CHUNK_BYTES;
+const STAGE_BYTES: usize = 128 * values::CHUNK_BYTES;
 
 pub(crate) struct Embedded {
     /// Empty once closed.
@@ -167,6 +167,9 @@ mod tests {
         .unwrap();
         let large = vec![7; 3 * STAGE_BYTES + 1];
         store.commit(None, put("large", large.clone())).await.unwrap();
+        for key in 0..40 {
+            store.commit(None, put(&key.to_string(), vec![7; values::INLINE_BYTES])).await.unwrap();
+        }
         store.commit(None, put("small", "1")).await.unwrap();
 
         let survivor = Embedded::open(disk.path()).unwrap();

@@ -9,7 +9,10 @@ use bytes::Bytes;
 
 use crate::{KeyRange, Order, StoreError};
 
-pub(super) const CHUNK_BYTES: usize = 16 << 10;
+/// Room for a busy commit of the ledger's log, which then costs sled a single write.
+pub(super) const INLINE_BYTES: usize = 16 << 10;
+/// sled keeps a thousand or so pages in memory whatever its cache's size, so pages must be small.
+pub(super) const CHUNK_BYTES: usize = 4 << 10;
 
 const CHUNK: u8 = b'c';
 const LOOSE: u8 = b'l';

@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::MAX_QUEUED_JOBS;
 use super::folder::Folder;
 use super::snapshot::Snapshot;
-use super::values::{Body, CHUNK_BYTES, Head, Value, Values, chunk_key, loose_key};
+use super::values::{Body, CHUNK_BYTES, Head, INLINE_BYTES, Value, Values, chunk_key, loose_key};
 use crate::StoreError;
 
 type Write = Box<dyn FnOnce(&mut Transaction) -> Result<u64, StoreError> + Send>;
@@ -55,7 +55,7 @@ impl Transaction<'_> {
         }
         let body = match &value {
             None => None,
-            Some(Value::Whole(bytes)) if bytes.len() <= CHUNK_BYTES => Some(Body::Inline(bytes)),
+            Some(Value::Whole(bytes)) if bytes.len() <= INLINE_BYTES => Some(Body::Inline(bytes)),
             Some(Value::Whole(bytes)) => {
                 let blob = self.values.next_id()?;
                 self.chunks(blob, 0, bytes);
