@@ -47,15 +47,19 @@ impl Shared {
 }
 
 impl Cluster {
-    /// Whether the database answers and every account has an owner.
+    /// Whether the database answers and some node can own accounts. Shards that are moving do not
+    /// count: calls wait that out, and every node would fail its probe at the same moment.
     pub fn is_ready(&self) -> bool {
-        self.0.routes.all().all(|route| matches!(route, Route::Here | Route::There(_)))
+        let has_ledger =
+            self.0.members.load().0.iter().any(|known| NodeRole::Ledger.is_of(&known.presence));
+        has_ledger && self.0.routes.all().all(|route| route != Route::Unknown)
     }
 
+    /// Waits until every account has an owner.
     pub async fn ready(&self) {
         loop {
             let changed = self.0.routes.changed();
-            if self.is_ready() {
+            if self.0.routes.all().all(|route| matches!(route, Route::Here | Route::There(_))) {
                 return;
             }
             // A lease that is renewed just after it ran out changes no route.

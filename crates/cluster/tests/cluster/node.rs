@@ -87,6 +87,7 @@ impl Node {
             shards == expected && self.cluster.is_ready()
         })
         .await;
+        self.cluster.ready().await;
     }
 
     pub async fn fund(&self, accounts: &[AccountId], amount: u64) {
