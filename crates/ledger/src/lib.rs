@@ -18,6 +18,8 @@ mod limits;
 mod request;
 mod segment;
 mod shard;
+#[cfg(test)]
+mod simulation;
 mod wire;
 
 pub use event::{Event, Occurrence};

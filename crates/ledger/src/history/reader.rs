@@ -37,7 +37,7 @@ impl<'a> Reader<'a> {
         Segments(Scan::new(self.journal, self.from(position), Order::Ascending))
     }
 
-    pub(super) async fn calls(
+    pub(crate) async fn calls(
         &self,
         before: Option<Cursor>,
         limit: usize,

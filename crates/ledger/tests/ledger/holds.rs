@@ -163,3 +163,16 @@ async fn a_low_balance_and_a_reached_cap_are_each_reported_once(node: &Node) {
     );
     assert!(events.is_empty());
 }
+
+#[tokio::test]
+async fn a_hold_lives_while_it_has_an_owner_and_expires_without_one() {
+    let node = Node::remote().await;
+    node.fund(10).await;
+    let (owned, orphan) = (node.granted(request(5)).await, node.granted(request(5)).await);
+    let (call, ticket) = (orphan.call(), orphan.ticket());
+    orphan.handed_over();
+    assert_eq!(node.outcome_once_ended(call).await, (CallOutcome::Ambiguous, Credits::ZERO));
+    let late = node.ledger.adopt(ticket).unwrap();
+    assert_eq!(late.settle(CallOutcome::Ok, Credits(5), None).await, Err(SettleError::Gone));
+    assert_eq!(owned.settle(CallOutcome::Ok, Credits(5), None).await, Ok(Credits(5)));
+}

@@ -87,7 +87,7 @@ impl Node {
             if let Some(record) = self.ledger.call(&acme(), call).await.unwrap() {
                 return (record.outcome, record.cost);
             }
-            tokio::time::sleep(Duration::from_millis(5)).await;
+            tokio::time::sleep(Duration::from_millis(50)).await;
         }
         panic!("the call did not end");
     }
