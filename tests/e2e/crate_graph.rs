@@ -17,7 +17,7 @@ const LAYERS: &[&[&str]] = &[
     &["cluster"],
     &["store"],
     &["proto", "telemetry", "tool"],
-    &["model"],
+    &["model", "fail-point"],
 ];
 
 fn dependencies(name: &str) -> Vec<String> {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use tollgate_dispatch::{Cause, Ending, Job, Line, Settled};
+use tollgate_fail_point::fail_point;
 use tollgate_ledger::Hold;
 use tollgate_model::Credits;
 use tollgate_telemetry::metrics;
@@ -76,6 +77,11 @@ pub(crate) async fn until_stopped(
     must_stop: impl Future<Output = Cause>,
     call: &Call,
 ) -> Result<Reply, Fault> {
+    #[cfg(debug_assertions)]
+    let tool = async {
+        fail_point("before_tool");
+        tool.inspect(|_| fail_point("after_tool")).await
+    };
     let panicked = |_| Err(Failure::answer_lost("Tollgate broke while it ran the tool").into());
     let mut tool =
         pin!(AssertUnwindSafe(tool).catch_unwind().map(|ran| ran.unwrap_or_else(panicked)));
@@ -107,6 +113,7 @@ async fn settle(hold: Hold, job: &Job, call: &Call, ending: Ending) -> Settled {
     };
     let stored = (job.retry_key.is_some() && call.started().is_some() && uses_key_up)
         .then(|| ending.encode());
+    fail_point("before_settlement");
     match hold.settle(ending.outcome(), cost, stored).await {
         Ok(cost) => {
             metrics::credits_spent(cost);

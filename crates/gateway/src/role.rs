@@ -12,6 +12,7 @@ use tollgate_catalog::Catalog;
 use tollgate_cluster::{StartError, Supervisor};
 use tollgate_dispatch::{Cause, Executor};
 use tollgate_egress::Egress;
+use tollgate_fail_point::fail_point;
 use tollgate_ledger::Ledger;
 use tollgate_limiter::Limiter;
 use tollgate_model::{NodeId, SecretKey};
@@ -191,6 +192,7 @@ impl Actor for Role {
         delivery: Delivery,
         _: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
+        fail_point("in_gateway");
         let shared = self.shared.clone();
         // A signal that resumes a call waits for it, which the actor must not.
         tokio::spawn(async move {

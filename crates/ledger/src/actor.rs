@@ -9,6 +9,7 @@ use bytes::Bytes;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::{Mutex, broadcast, oneshot};
 use tollgate_cluster::{Ask, Responder, ShardMessage, Tenure, Ticker};
+use tollgate_fail_point::fail_point;
 use tollgate_model::Timestamp;
 use tollgate_store::{Journal, ShardId, StoreError};
 
@@ -81,6 +82,7 @@ impl LedgerActor {
             });
         }
         if let Some(batch) = serving.shard.take_commit() {
+            fail_point("ledger_committing");
             let (journal, myself) = (self.journal.clone(), myself.clone());
             let fence = serving.tenure.as_ref().map(|tenure| tenure.fence);
             let writing = self.writing.clone().lock_owned().await;
@@ -112,6 +114,7 @@ impl LedgerActor {
             }
             Message::Note(Note::Committed(of, committed)) if of == opening => {
                 committed?;
+                fail_point("ledger_committed");
                 shard.committed();
                 true
             }

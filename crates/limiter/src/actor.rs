@@ -5,6 +5,7 @@ use std::time::Duration;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::time::Instant;
 use tollgate_cluster::{Ask, ShardMessage, Tenure, Ticker};
+use tollgate_fail_point::fail_point;
 
 use crate::Windows;
 use crate::wire::LimiterRole;
@@ -56,6 +57,7 @@ impl Actor for LimiterActor {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             Message::Ask(Ask { account, command, responder }) => {
+                fail_point("in_limiter");
                 if let Some(serving) = state {
                     responder.send(serving.windows.admit(
                         account,

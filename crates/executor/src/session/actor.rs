@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::oneshot;
 use tollgate_dispatch::{Cause, Stop};
+use tollgate_fail_point::fail_point;
 use tollgate_model::RunId;
 use tollgate_store::Documents;
 
@@ -63,6 +64,7 @@ impl Actor for Session {
         message: Message,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
+        fail_point("in_session");
         match message {
             Message::Enter(entry, berth) => match entry.run.clone() {
                 None => state.calls.admit(entry, berth),

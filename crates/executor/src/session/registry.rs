@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 use tollgate_catalog::Catalog;
 use tollgate_dispatch::Cause;
+use tollgate_fail_point::fail_point;
 use tollgate_model::WorkspaceId;
 use tollgate_store::Documents;
 use tollgate_telemetry::metrics;
@@ -134,6 +135,7 @@ impl Registry {
         workspace: WorkspaceId,
         entry: Entry,
     ) -> Result<(), ActorProcessingErr> {
+        fail_point("in_executor");
         if state.sessions.len() >= MAX_SESSIONS && !state.sessions.contains_key(&workspace) {
             metrics::queue_refused("sessions");
             entry.refuse(Cause::Busy {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 use tollgate_dispatch::Cause;
+use tollgate_fail_point::fail_point;
 use tollgate_model::RunId;
 
 use super::berth::{Berth, Use};
@@ -62,6 +63,7 @@ impl Actor for Run {
         message: Message,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
+        fail_point("in_run");
         match message {
             Message::Enter(entry, berth) => state.calls.admit(entry, berth),
             Message::End(cause, ended) => {

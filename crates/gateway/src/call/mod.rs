@@ -11,6 +11,7 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 use tollgate_catalog::{Effect, Entry};
 use tollgate_dispatch::{Job, Settled};
+use tollgate_fail_point::fail_point;
 use tollgate_ledger::Hold;
 use tollgate_model::{CallOutcome, Credits, RunId};
 use tollgate_telemetry::metrics::{self, Step};
@@ -45,6 +46,7 @@ pub(crate) async fn serve(exchange: &Arc<Exchange>, mut params: Common, span: &S
     rate::call(visit, choice.as_ref().ok().and_then(Choice::entry))
         .instrument(child_span(span, "rate limit"))
         .await?;
+    fail_point("after_rate_limit");
     let call = match choice.inspect_err(|_| metrics::refused(Step::Name))? {
         Choice::Tool { entry, arguments, is_direct } => child_span(span, "arguments")
             .in_scope(|| check(exchange, entry, arguments, is_direct, &params))
@@ -56,8 +58,10 @@ pub(crate) async fn serve(exchange: &Arc<Exchange>, mut params: Common, span: &S
         .await?
     {
         Allocation::Held(hold) => {
+            fail_point("after_hold");
             let hold =
                 autonomy(exchange, &call, hold).instrument(child_span(span, "autonomy")).await?;
+            fail_point("after_policy");
             dispatch(exchange, call, hold, &mut params).await
         }
         Allocation::Replayed(settled) => {
@@ -65,6 +69,7 @@ pub(crate) async fn serve(exchange: &Arc<Exchange>, mut params: Common, span: &S
             settled
         }
     };
+    fail_point("after_settlement");
     record_call(span, settled.call, settled.ending.outcome(), settled.cost);
     Success::from_settled(settled)
 }

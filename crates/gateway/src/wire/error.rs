@@ -157,7 +157,7 @@ impl Error {
                 pass_on(RpcError { code, ..*error }, revision)
             }
             Self::Unbilled(cause) => shape_of(cause, revision),
-            Self::Panicked => Shape::internal("internal", "Tollgate broke while serving this request. It cost nothing")
+            Self::Panicked => Shape::internal("internal", "Tollgate broke while serving this request")
                 .with("ambiguous_commit", true),
         }
     }
