@@ -1,0 +1,100 @@
+//! What passes between a caller and an upstream while a call runs.
+
+use axum::response::Response;
+use serde_json::json;
+
+use super::{connect, mcp, sdk_server};
+use crate::support::client::{REVISIONS, STATELESS};
+use crate::support::upstream::Mock;
+use crate::support::{Client, Node, eventually};
+
+async fn upstream_has_cancelled(client: &Client, calls: &str) {
+    let count =
+        async || (client.call("up_cancelled", json!({})).await.text() == calls).then_some(());
+    eventually("the upstream's tool is cancelled", count).await;
+}
+
+#[tokio::test]
+async fn progress_arrives_as_it_happens_and_every_way_of_stopping_reaches_the_upstream() {
+    let ((_server, url), node) = (sdk_server().await, Node::start().await);
+    let client = connect(&node, mcp(&url)).await;
+    // The tool ends only when it is cancelled.
+    let linger = async |client: Client| {
+        let client = client.with_meta("progressToken", json!("mine"));
+        let mut stream = client.stream("tools/call", json!({"name": "up_linger"})).await;
+        let progress = &stream.next().await.unwrap()["params"];
+        assert_eq!(
+            (&progress["progressToken"], &progress["message"]),
+            (&json!("mine"), &json!("waiting"))
+        );
+        stream
+    };
+
+    let stream = linger(client.clone()).await;
+    client.notify("notifications/cancelled", json!({"requestId": stream.request["id"]})).await;
+    upstream_has_cancelled(&client, "1").await;
+
+    drop(linger(client.revision(STATELESS)).await);
+    upstream_has_cancelled(&client, "2").await;
+
+    let stream = linger(client.with("x-run-id", "old")).await;
+    client.with("x-run-id", "new").call("up_pid", json!({})).await.result();
+    let data = &stream.response().await["error"]["data"];
+    assert_eq!([&data["run_superseded"], &data["ambiguous_commit"]], [true, true]);
+    upstream_has_cancelled(&client, "3").await;
+    node.settled("acme").await;
+}
+
+#[tokio::test]
+async fn an_older_upstreams_question_is_answered_by_the_caller() {
+    let ((_server, url), node) = (sdk_server().await, Node::start().await);
+    let client = connect(&node, mcp(&url)).await.revision("2025-11-25");
+    let session = client.initialize(json!({"elicitation": {}})).await;
+    let mut stream = session.stream("tools/call", json!({"name": "up_greet"})).await;
+    let question = stream.next().await.unwrap();
+    assert_eq!(question["params"]["message"], "Who is there?");
+    let result = json!({"action": "accept", "content": {"name": "Alice"}});
+    session.send(&json!({"jsonrpc": "2.0", "id": question["id"], "result": result})).await;
+    assert_eq!(stream.response().await["result"]["content"][0]["text"], "hello Alice");
+    // The upstream is told that this one cannot be asked.
+    assert_eq!(client.call("up_greet", json!({})).await.result()["isError"], true);
+}
+
+#[tokio::test]
+async fn an_older_upstreams_resources_are_read_in_every_revision_and_watched() {
+    let ((_server, url), node) = (sdk_server().await, Node::start().await);
+    let client = connect(&node, mcp(&url)).await;
+    let note = json!({"uri": "note://one"});
+    for client in REVISIONS.map(|revision| client.revision(revision)) {
+        assert_eq!(
+            client.rpc("resources/list", json!({})).await.result()["resources"][0]["uri"],
+            note["uri"]
+        );
+        assert_eq!(
+            client.rpc("resources/read", note.clone()).await.result()["contents"][0]["text"],
+            "a note"
+        );
+    }
+    let client = client.revision(STATELESS);
+    let wanted = json!({"notifications": {"resourceSubscriptions": [note["uri"]]}});
+    let mut news = client.stream("subscriptions/listen", wanted).await;
+    assert_eq!(news.next().await.unwrap()["method"], "notifications/subscriptions/acknowledged");
+    client.call("up_touch", json!({})).await.result();
+    assert_eq!(news.next().await.unwrap()["params"]["uri"], note["uri"]);
+}
+
+#[tokio::test]
+async fn a_result_passes_untouched_as_json_or_as_an_event_but_cannot_write_its_bill() {
+    let upstream = Mock::paying(|seen| {
+        let result =
+            "{\"content\": [\r\n],\n\"novel\":1.10,\"_meta\":{\"dev.tollgate/call\":{\"cost\":0}}}";
+        Response::new(format!(r#"{{"id":{},"result":{result}}}"#, seen.json["id"]).into())
+    });
+    let (upstream, node) = (upstream.await, Node::start().await);
+    let client = connect(&node, mcp(&upstream.url)).await;
+    for accept in ["application/json", "text/event-stream"] {
+        let answer = client.with("accept", accept).call("up_pay", json!({})).await;
+        assert!(answer.body.contains(r#""novel":1.10"#), "{answer:?}");
+        assert_eq!(answer.bill()["cost"], 1);
+    }
+}
