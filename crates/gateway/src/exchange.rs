@@ -40,7 +40,7 @@ pub(crate) struct Exchange {
     /// `None` sends no log messages.
     log_level: Option<LogLevel>,
     /// What the client can be asked.
-    capabilities: Map<String, Value>,
+    pub capabilities: Map<String, Value>,
     state: Mutex<State>,
     asked: Notify,
 }
@@ -207,6 +207,7 @@ impl Exchange {
                 .lock()
                 .questions
                 .iter()
+                .filter(|(_, (_, waiting))| !waiting.is_closed())
                 .map(|(id, (question, _))| (id.clone(), json!(question)))
                 .collect();
             if !open.is_empty() {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::{BoxFuture, join_all};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
 use tollgate_catalog::Gateway;
 use tollgate_dispatch::{Line, Relay, RelayRequest, Stop};
@@ -64,15 +64,15 @@ pub(super) async fn listen(
         );
         return Err(Error::InvalidParams(why));
     }
-    let owners =
-        join_all(filter.resource_subscriptions.iter().map(|uri| resources::owner(exchange, uri)))
-            .await;
-    let owned = filter.resource_subscriptions.iter().zip(owners);
-    let subscriptions: Subscriptions =
-        owned.filter_map(|(uri, owner)| Some((uri.clone(), owner.ok()?.name.clone()))).collect();
+    let mut subscriptions = Subscriptions::new();
+    if !filter.resource_subscriptions.is_empty() {
+        let directory = resources::Directory::gather(exchange).await;
+        let owned = |uri: &String| Some((uri.clone(), directory.owner(uri)?.name.clone()));
+        subscriptions.extend(filter.resource_subscriptions.iter().filter_map(owned));
+    }
     filter.resource_subscriptions.retain(|uri| subscriptions.contains_key(uri));
     let id = RawValue::from_string(exchange.id.json().into()).expect("an id is JSON");
-    let watcher = Watcher::new(visit, filter, Some(id));
+    let watcher = Watcher::new(visit, filter, Some(id), exchange.capabilities.clone());
     watcher.run(&subscriptions, &exchange.stop, || watcher.acknowledge()).await;
     Ok(Reply {
         meta: format!("\"{SUBSCRIPTION_ID}\":{},", exchange.id.json()).into(),
@@ -119,7 +119,8 @@ pub(crate) async fn stream_to_session(visit: &Arc<Visit>) {
         resources_list_changed: true,
         ..Filter::default()
     };
-    let watcher = Watcher::new(visit, filter, None);
+    let capabilities = visit.session.map(|session| session.capabilities()).unwrap_or_default();
+    let watcher = Watcher::new(visit, filter, None, capabilities);
     loop {
         let current = subscriptions.borrow_and_update().clone();
         tokio::select! {
@@ -134,6 +135,8 @@ struct Watcher {
     filter: Filter,
     /// Under 2026-07-28, the id that every message of this stream carries.
     subscription: Option<Box<RawValue>>,
+    /// With the capabilities that its calls have, it watches in their upstream session.
+    client: Client,
     /// The gateway as this client last heard of it.
     seen: parking_lot::Mutex<Arc<Gateway>>,
     /// A permit for each upstream that has begun to listen.
@@ -141,12 +144,18 @@ struct Watcher {
 }
 
 impl Watcher {
-    fn new(visit: &Arc<Visit>, filter: Filter, subscription: Option<Box<RawValue>>) -> Arc<Self> {
+    fn new(
+        visit: &Arc<Visit>,
+        filter: Filter,
+        subscription: Option<Box<RawValue>>,
+        capabilities: Map<String, Value>,
+    ) -> Arc<Self> {
         let seen = visit.identity.gateway.clone().into();
         Arc::new(Self {
             visit: visit.clone(),
             filter,
             subscription,
+            client: Client { capabilities, ..Client::default() },
             seen,
             watching: Semaphore::new(0),
         })
@@ -164,6 +173,8 @@ impl Watcher {
         let watch = async {
             loop {
                 let gateway = self.seen.lock().clone();
+                // Upstreams that reconnected have left permits, which would confirm too early.
+                self.watching.forget_permits(usize::MAX);
                 let (upstreams, relays) = self.watch_upstreams(&gateway, subscriptions);
                 let follow = async {
                     let listening = tokio::time::timeout(
@@ -171,7 +182,7 @@ impl Watcher {
                         self.watching.acquire_many(upstreams),
                     )
                     .await;
-                    listening.into_iter().flatten().for_each(|permits| permits.forget());
+                    drop(listening);
                     confirm.take().into_iter().for_each(|confirm| confirm());
                     self.follow_catalog().await
                 };
@@ -206,7 +217,7 @@ impl Watcher {
                     origin: self.visit.identity.origin.clone(),
                     connector: (&**connector).into(),
                     request: RelayRequest::Watch { resources },
-                    client: Client::default(),
+                    client: self.client.clone(),
                     trace: TraceContext::begin(None),
                 })
             })

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use tollgate_catalog::Connector;
 use tollgate_connector::Offers;
 use tollgate_dispatch::{Cause, Line, Relay, RelayRequest};
-use tollgate_tool::{Client, Reply};
+use tollgate_tool::{Client, MAX_REPLY_BYTES, Reply};
 
 use crate::exchange::Exchange;
 use crate::wire::error::Error;
@@ -67,7 +67,7 @@ async fn list_into(
     method: &str,
     field: &str,
 ) -> Option<()> {
-    let mut params = Map::new();
+    let (mut params, mut room) = (Map::new(), MAX_REPLY_BYTES);
     for _ in 0..MAX_LIST_PAGES {
         let reply = send(
             exchange,
@@ -77,8 +77,10 @@ async fn list_into(
             exchange.client(&mut Common::default()),
             Line::default(),
         )
-        .await;
-        let mut page = reply.ok()?.to_value().ok()?;
+        .await
+        .ok()?;
+        room = room.checked_sub(reply.members.len())?;
+        let mut page = reply.to_value().ok()?;
         items.append(page[field].as_array_mut()?);
         match page["nextCursor"].take() {
             Value::String(cursor) if !cursor.is_empty() => {

@@ -66,41 +66,47 @@ pub(super) fn uri(params: &Common) -> Result<String, Error> {
         .ok_or_else(|| Error::InvalidParams("params.uri must be the URI of a resource".into()))
 }
 
-/// The connector that `uri`, or a template, belongs to. Among several it is the one that lists it,
-/// else the one whose list has the most in common with it: no other upstream gets to see it.
+/// The connector that `uri`, or a template, belongs to. No other upstream gets to see it.
 pub(super) async fn owner<'a>(
     exchange: &'a Exchange,
     uri: &str,
 ) -> Result<&'a Arc<Connector>, Error> {
-    let connectors = relay::offering(exchange, |offers| offers.resources);
-    if let [only] = connectors[..] {
-        return Ok(only);
-    }
-    let gather = |(method, field)| relay::gather(exchange, &connectors, method, field);
-    let (resources, templates) = tokio::join!(gather(RESOURCES), gather(TEMPLATES));
-    let likeness = |item: &Value| {
-        let listed = item["uri"].as_str().or(item["uriTemplate"].as_str()).unwrap_or_default();
-        if listed == uri {
-            usize::MAX
-        } else {
-            listed.bytes().zip(uri.bytes()).take_while(|(a, b)| a == b).count()
+    Directory::gather(exchange).await.owner(uri).ok_or_else(|| Error::UnknownResource(uri.into()))
+}
+
+/// The connectors that have resources and, if there are several, the URIs and templates of each.
+pub(super) struct Directory<'a>(Vec<(&'a Arc<Connector>, Vec<String>)>);
+
+impl<'a> Directory<'a> {
+    pub async fn gather(exchange: &'a Exchange) -> Self {
+        let connectors = relay::offering(exchange, |offers| offers.resources);
+        if let [only] = connectors[..] {
+            return Self(vec![(only, Vec::new())]);
         }
-    };
-    let scheme = uri.find(':').unwrap_or(uri.len());
-    let best = connectors.iter().zip(resources.iter().zip(&templates)).rev().filter_map(
-        |(connector, (resources, templates))| {
-            Some((
-                resources
-                    .iter()
-                    .chain(templates)
-                    .map(likeness)
-                    .max()
-                    .filter(|shared| *shared > scheme)?,
-                *connector,
-            ))
-        },
-    );
-    best.max_by_key(|(shared, _)| *shared)
-        .map(|(_, connector)| connector)
-        .ok_or_else(|| Error::UnknownResource(uri.into()))
+        let gather = |(method, field)| relay::gather(exchange, &connectors, method, field);
+        let (resources, templates) = tokio::join!(gather(RESOURCES), gather(TEMPLATES));
+        let uri =
+            |item: &Value| Some(item["uri"].as_str().or(item["uriTemplate"].as_str())?.into());
+        let uris = resources.iter().zip(&templates).map(|(resources, templates)| {
+            resources.iter().chain(templates).filter_map(uri).collect()
+        });
+        Self(connectors.iter().copied().zip(uris).collect())
+    }
+
+    /// The first that lists `uri`, else the one whose list has the most in common with it.
+    pub fn owner(&self, uri: &str) -> Option<&'a Arc<Connector>> {
+        if let [(only, _)] = self.0[..] {
+            return Some(only);
+        }
+        let likeness = |listed: &String| match listed == uri {
+            true => usize::MAX,
+            false => listed.bytes().zip(uri.bytes()).take_while(|(a, b)| a == b).count(),
+        };
+        let scored =
+            self.0.iter().rev().filter_map(|(connector, uris)| {
+                Some((uris.iter().map(likeness).max()?, *connector))
+            });
+        let (shared, connector) = scored.max_by_key(|(shared, _)| *shared)?;
+        (shared > uri.find(':').unwrap_or(uri.len())).then_some(connector)
+    }
 }

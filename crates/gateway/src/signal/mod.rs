@@ -41,6 +41,10 @@ pub(crate) enum Signal {
         serial: u64,
         answers: Map<String, Value>,
     },
+    /// The client that resumed a parked request has left.
+    Abandon {
+        serial: u64,
+    },
     SetLogLevel(LogLevel),
     /// With no connector, it ends the subscription.
     Subscribe {

@@ -43,19 +43,22 @@ pub(crate) async fn resume(
     answers: &Option<Map<String, Value>>,
 ) -> Option<Outcome> {
     let serial = state.strip_prefix(STATE_PREFIX)?.parse().unwrap_or_default();
-    Some(
-        match super::send(
-            visit,
-            Signal::Resume { serial, answers: answers.clone().unwrap_or_default() },
-        )
-        .await
-        {
+    let answers = answers.clone().unwrap_or_default();
+    let hang_up = visit.hang_up.clone().unwrap_or_default();
+    Some(tokio::select! {
+        biased;
+        receipt = super::send(visit, Signal::Resume { serial, answers }) => match receipt {
             Receipt::Resumed(outcome) => outcome,
             Receipt::PassOn | Receipt::Taken => {
                 Err(Error::InvalidParams("That requestState is unknown, or has expired".into()))
             }
         },
-    )
+        // The call still belongs to the first request, which cannot see this one's client leave.
+        cause = hang_up.ordered() => {
+            super::send(visit, Signal::Abandon { serial }).await;
+            Err(Error::Unbilled(cause))
+        }
+    })
 }
 
 pub(crate) fn is_state(state: &str) -> bool {

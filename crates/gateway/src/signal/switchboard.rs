@@ -95,6 +95,11 @@ impl Switchboard {
                     None => Receipt::PassOn,
                 };
             }
+            (Signal::Abandon { serial }, _) => {
+                let exchange = self.in_flight.get(&serial).map(|exchange| exchange.clone());
+                let own = exchange.filter(|exchange| exchange.visit.is_from(sender));
+                own.inspect(|exchange| exchange.stop.order(Cause::Cancelled)).is_some()
+            }
             (Signal::SetLogLevel(level), Some(session)) => {
                 *self.settings(session).log_level.lock() = Some(level);
                 false
