@@ -9,6 +9,7 @@ use futures::stream::{self, BoxStream};
 use http::HeaderMap;
 use serde_json::{Map, Value};
 use tollgate_egress::{Egress, Reach};
+use tollgate_model::AccountId;
 use tollgate_tool::{Arguments, Call, Change, Failure, Reply, Tool};
 
 use crate::endpoint::{Credential, Endpoint};
@@ -113,6 +114,13 @@ impl Connector {
         match &self.shared.kind {
             Kind::Mcp(upstream) => upstream.watch(call, resources, self.credential.clone()),
             Kind::Rest(_) => stream::iter([Change::Watching]).chain(stream::pending()).boxed(),
+        }
+    }
+
+    /// Lets go of an account's sessions and processes. Each ends when its last call has.
+    pub fn end_sessions(&self, account: &AccountId) {
+        if let Kind::Mcp(upstream) = &self.shared.kind {
+            upstream.sessions.remove(account);
         }
     }
 

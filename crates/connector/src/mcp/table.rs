@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
+use tollgate_model::AccountId;
 use tollgate_tool::Failure;
 
 use super::abilities::Abilities;
@@ -18,7 +19,7 @@ pub(super) type Key = (Owner, Abilities);
 type Opening = Shared<BoxFuture<'static, Result<Arc<Session>, Failure>>>;
 type Slots = Mutex<HashMap<Key, Slot>>;
 
-pub(super) struct Table {
+pub(crate) struct Table {
     slots: Arc<Slots>,
     limit: usize,
     idle: Duration,
@@ -79,6 +80,10 @@ impl Table {
             opening
         };
         opening.await
+    }
+
+    pub(crate) fn remove(&self, account: &AccountId) {
+        self.slots.lock().retain(|(owner, _), _| owner.account != *account);
     }
 
     /// Ends the longest idle sessions: several of a large table, so that the search is rare.

@@ -30,7 +30,7 @@ const POLL_AFTER: Duration = Duration::from_millis(250);
 
 pub(crate) struct Upstream {
     pub(super) dialer: Arc<Dialer>,
-    sessions: Table,
+    pub(crate) sessions: Table,
     pub(super) side_streams: Arc<Semaphore>,
     pub(super) lists: broadcast::Sender<Change>,
     trusts_hints: bool,

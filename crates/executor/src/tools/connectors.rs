@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use futures::StreamExt;
 use http::HeaderMap;
-use tollgate_catalog::{Author, CallerCredential, Catalog, Connections, Snapshot};
+use tollgate_catalog::{Author, CallerCredential, Catalog, Connections, Incarnation, Snapshot};
 use tollgate_connector::{Connector, Definition, Inspection};
 use tollgate_dispatch::{Cause, ConnectorRef, Job, Line, Origin, Relay, RelayRequest};
 use tollgate_egress::{Egress, Reach};
@@ -26,6 +26,8 @@ pub(crate) struct Connectors {
     host: SandboxHost,
     /// By revision, which no two definitions share.
     pub(super) live: Arc<DashMap<u64, Connector>>,
+    /// Which account of each name last used a shared connector here.
+    tenants: Arc<DashMap<AccountId, Incarnation>>,
 }
 
 impl Connectors {
@@ -35,7 +37,7 @@ impl Connectors {
         egress: Egress,
         host: SandboxHost,
     ) -> Self {
-        Self { catalog, connections, egress, host, live: Arc::default() }
+        Self { catalog, connections, egress, host, live: Arc::default(), tenants: Arc::default() }
     }
 
     pub async fn inspect(
@@ -97,11 +99,29 @@ impl Connectors {
                 .filter(|stored| stored.revision >= named.revision)
         });
         let stored = stored.await.ok_or_else(|| gone("connector"))?;
+        if matches!(stored.owner, tollgate_catalog::Owner::Shared) {
+            self.evict_namesake(&origin.account);
+        }
         let connector = self.get(&stored);
         if stored.is_per_caller() {
             return Ok(connector.with_credential(Box::pin(self.credential(&stored, origin)).await?));
         }
         Ok(connector)
+    }
+
+    /// A shared connector outlives its accounts, and a new one must not find a deleted one's sessions.
+    fn evict_namesake(&self, account: &AccountId) {
+        let snapshot = self.catalog.snapshot();
+        let Some(current) = snapshot.account(account.as_str()).map(|it| it.incarnation) else {
+            return;
+        };
+        if self.tenants.get(account).is_some_and(|last| *last == current) {
+            return;
+        }
+        let mut last = self.tenants.entry(account.clone()).or_insert(current);
+        if std::mem::replace(&mut *last, current) != current {
+            self.live.iter().for_each(|connector| connector.end_sessions(account));
+        }
     }
 
     async fn credential(
