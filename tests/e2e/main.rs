@@ -11,6 +11,7 @@ mod crate_graph;
 mod lifecycle;
 mod money;
 mod oauth;
+mod plugins;
 mod presentation;
 mod protocol;
 mod retries;

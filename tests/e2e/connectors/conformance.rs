@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{connect, serve};
+use super::{CONFORMANCE_SERVER, connect, serve};
 use crate::support::node::Launch;
 use crate::support::tool;
 
@@ -10,7 +10,7 @@ use crate::support::tool;
 async fn conforms_to(revision: &str, unscored: &[&str]) {
     // The suite tests for DNS rebinding only on an address that it knows to be local.
     let node = Launch::new().env("TOLLGATE_LISTEN", "127.0.0.1:0").start().await;
-    let (_server, url) = serve("tests/servers/conformance.mjs", "").await;
+    let (_server, url) = serve(CONFORMANCE_SERVER, "").await;
     connect(&node, json!({"kind": "mcp", "url": url, "prefix": ""})).await;
     node.patch("/v1/accounts/acme/gateways/main", json!({"anonymous": true})).await;
 

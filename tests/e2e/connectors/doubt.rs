@@ -3,7 +3,7 @@
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
-use super::{connect, mcp};
+use super::{connect, mcp, rest};
 use crate::support::upstream::{Mock, hang_up, hanging, status};
 use crate::support::{Answer, Node, eventually};
 
@@ -14,14 +14,6 @@ fn is_ambiguous(answer: &Answer) -> bool {
 
 async fn last_outcome(node: &Node) -> Value {
     node.calls("acme").await[0]["outcome"].clone()
-}
-
-fn rest(upstream: &Mock) -> Value {
-    let operation =
-        |name| json!({"operationId": name, "responses": {"200": {"description": "ok"}}});
-    let spec = json!({"openapi": "3.1.0", "info": {"title": "Bank", "version": "1"},
-        "paths": {"/payments": {"get": operation("look"), "post": operation("pay")}}});
-    json!({"kind": "openapi", "spec": spec.to_string(), "base_url": upstream.url})
 }
 
 #[tokio::test]
@@ -102,4 +94,34 @@ async fn a_rest_api_gets_a_key_derived_for_each_caller() {
     let keys: Vec<_> = sent.iter().map(|seen| seen.header("idempotency-key")).collect();
     assert!(keys.len() == 2 && keys[0] != keys[1], "{keys:?}");
     assert!(keys.iter().all(|key| !key.is_empty() && !key.contains("their-own")), "{keys:?}");
+}
+
+#[tokio::test]
+async fn a_new_run_stops_the_old_ones_rest_call_and_its_key_stays_ambiguous() {
+    let upstream =
+        Mock::http(
+            |seen| if seen.method() == "POST" { hanging(String::new()) } else { status(200) },
+        );
+    let (upstream, node) = (upstream.await, Node::start().await);
+    let client = connect(&node, rest(&upstream)).await.with("idempotency-key", "k");
+    let (old, new) = (client.with("x-run-id", "old"), client.with("x-run-id", "new"));
+    let supersede = async {
+        eventually("the call arrives", async || upstream.all("POST").pop()).await;
+        new.without("idempotency-key").call("up_look", json!({})).await.result();
+    };
+    let stopped = tokio::join!(old.call("up_pay", json!({})), supersede).0;
+    assert!(is_ambiguous(&stopped) && stopped.error()["data"]["superseded_by"] == "new");
+    assert!(is_ambiguous(&new.call("up_pay", json!({})).await));
+    assert_eq!((upstream.all("POST").len(), node.settled("acme").await), (1, 2));
+}
+
+#[tokio::test]
+async fn a_large_result_is_replayed_after_a_crash() {
+    let upstream = Mock::paying(|seen| seen.says(&"paid ".repeat(200_000))).await;
+    let mut node = Node::start().await;
+    let client = connect(&node, mcp(&upstream.url)).await.with("idempotency-key", "k");
+    let first = client.call("up_pay", json!({})).await;
+    node.restart().await;
+    assert!(client.call("up_pay", json!({})).await.result() == first.result());
+    assert_eq!((first.text().len(), upstream.all("tools/call").len()), (1_000_000, 1));
 }

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{CONNECTOR, connect, mcp, sdk_server, serve};
+use super::{CONNECTOR, connect, mcp, sdk_server};
 use crate::support::upstream::{Mock, hanging};
 use crate::support::{Answer, Node, eventually};
 
@@ -134,15 +134,4 @@ async fn a_definition_that_does_not_work_is_refused_and_the_last_keeps_serving()
         assert!(detail.contains(cause), "{detail}");
         assert_eq!(client.call("up_pay", json!({})).await.text(), "paid");
     }
-}
-
-#[tokio::test]
-async fn a_new_upstream_tool_is_announced_and_listed() {
-    let ((_server, url), node) =
-        (serve("tests/servers/conformance.mjs", "").await, Node::start().await);
-    let client = connect(&node, mcp(&url)).await.revision("2025-11-25").initialize(json!({})).await;
-    let mut news = client.listen().await;
-    client.call("up_test_trigger_tool_change", json!({})).await.result();
-    while news.next().await.unwrap()["method"] != "notifications/tools/list_changed" {}
-    assert_eq!(client.call("up_added_1", json!({})).await.text(), "plain");
 }

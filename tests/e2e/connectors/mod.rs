@@ -3,7 +3,10 @@
 mod conformance;
 mod doubt;
 mod listing;
+mod openapi;
+mod questions;
 mod relaying;
+mod resources;
 mod secrecy;
 mod stdio;
 
@@ -13,8 +16,10 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
+use crate::support::upstream::Mock;
 use crate::support::{Client, Node, repository, tool};
 
+const CONFORMANCE_SERVER: &str = "tests/servers/conformance.mjs";
 const CONNECTOR: &str = "/v1/accounts/acme/connectors/up";
 
 fn mcp(url: &str) -> Value {
@@ -40,4 +45,13 @@ async fn serve(script: &str, mode: &str) -> (Child, String) {
 /// A server on the official TypeScript SDK.
 async fn sdk_server() -> (Child, String) {
     serve("crates/connector/tests/servers/node_sdk.cjs", "streamable").await
+}
+
+/// A REST API with a GET, `look`, and a POST, `pay`.
+fn rest(upstream: &Mock) -> Value {
+    let operation =
+        |name| json!({"operationId": name, "responses": {"200": {"description": "ok"}}});
+    let spec = json!({"openapi": "3.1.0", "info": {"title": "Bank", "version": "1"},
+        "paths": {"/payments": {"get": operation("look"), "post": operation("pay")}}});
+    json!({"kind": "openapi", "spec": spec.to_string(), "base_url": upstream.url})
 }

@@ -4,7 +4,7 @@ use axum::response::Response;
 use serde_json::json;
 
 use super::{connect, mcp, sdk_server};
-use crate::support::client::{REVISIONS, STATELESS};
+use crate::support::client::STATELESS;
 use crate::support::upstream::Mock;
 use crate::support::{Client, Node, eventually};
 
@@ -43,44 +43,6 @@ async fn progress_arrives_as_it_happens_and_every_way_of_stopping_reaches_the_up
     assert_eq!([&data["run_superseded"], &data["ambiguous_commit"]], [true, true]);
     upstream_has_cancelled(&client, "3").await;
     node.settled("acme").await;
-}
-
-#[tokio::test]
-async fn an_older_upstreams_question_is_answered_by_the_caller() {
-    let ((_server, url), node) = (sdk_server().await, Node::start().await);
-    let client = connect(&node, mcp(&url)).await.revision("2025-11-25");
-    let session = client.initialize(json!({"elicitation": {}})).await;
-    let mut stream = session.stream("tools/call", json!({"name": "up_greet"})).await;
-    let question = stream.next().await.unwrap();
-    assert_eq!(question["params"]["message"], "Who is there?");
-    let result = json!({"action": "accept", "content": {"name": "Alice"}});
-    session.send(&json!({"jsonrpc": "2.0", "id": question["id"], "result": result})).await;
-    assert_eq!(stream.response().await["result"]["content"][0]["text"], "hello Alice");
-    // The upstream is told that this one cannot be asked.
-    assert_eq!(client.call("up_greet", json!({})).await.result()["isError"], true);
-}
-
-#[tokio::test]
-async fn an_older_upstreams_resources_are_read_in_every_revision_and_watched() {
-    let ((_server, url), node) = (sdk_server().await, Node::start().await);
-    let client = connect(&node, mcp(&url)).await;
-    let note = json!({"uri": "note://one"});
-    for client in REVISIONS.map(|revision| client.revision(revision)) {
-        assert_eq!(
-            client.rpc("resources/list", json!({})).await.result()["resources"][0]["uri"],
-            note["uri"]
-        );
-        assert_eq!(
-            client.rpc("resources/read", note.clone()).await.result()["contents"][0]["text"],
-            "a note"
-        );
-    }
-    let client = client.revision(STATELESS);
-    let wanted = json!({"notifications": {"resourceSubscriptions": [note["uri"]]}});
-    let mut news = client.stream("subscriptions/listen", wanted).await;
-    assert_eq!(news.next().await.unwrap()["method"], "notifications/subscriptions/acknowledged");
-    client.call("up_touch", json!({})).await.result();
-    assert_eq!(news.next().await.unwrap()["params"]["uri"], note["uri"]);
 }
 
 #[tokio::test]

@@ -13,6 +13,8 @@ use crate::support::{Answer, Client, Node};
 
 fn holds(path: &Path, secret: &str) -> bool {
     match std::fs::read_dir(path) {
+        // Sparse disk images of gigabytes, which no connector has used.
+        Ok(_) if path.ends_with("workspaces") => false,
         Ok(entries) => entries.flatten().any(|entry| holds(&entry.path(), secret)),
         Err(_) => {
             path.is_file()
@@ -95,4 +97,37 @@ async fn a_tenant_names_a_private_address_only_where_the_operator_allows_it() {
     assert_eq!(put_as_tenant(&node, mcp(&upstream.url)).await.status, 200);
     let client = node.tenant("acme", 10, json!({"capabilities": ["up"]})).await;
     assert_eq!(client.call("up_pay", json!({})).await.text(), "paid");
+}
+
+#[tokio::test]
+async fn a_callers_own_credential_serves_nobody_else_and_a_missing_one_is_free() {
+    let upstream = Mock::paying(|seen| seen.says(seen.header("authorization"))).await;
+    let (node, headers) = (Node::start().await, json!({"Authorization": "for listing"}));
+    let definition = json!({"kind": "mcp", "url": upstream.url, "headers": headers, "auth": {"type": "per_caller"}});
+    let alice = connect(&node, definition).await;
+    let bob = node.key("acme", json!({"subject": "bob"})).await;
+    let hers = "/v1/accounts/acme/gateways/main/credentials/up/alice";
+    for token in ["hunter-one", "hunter-two"] {
+        node.put(hers, json!({"headers": {"Authorization": token}})).await;
+        assert_eq!(alice.call("up_pay", json!({})).await.text(), token);
+    }
+    assert!(!node.get(hers).await.to_string().contains("hunter"));
+    node.delete(hers).await;
+    for client in [bob, alice] {
+        assert!(client.call("up_pay", json!({})).await.error()["data"]["connect_url"].is_string());
+    }
+    assert_eq!((upstream.all("tools/call").len(), node.settled("acme").await), (2, 2));
+}
+
+#[tokio::test]
+async fn a_new_account_inherits_no_session_from_a_deleted_one_of_its_name() {
+    let upstream = Mock::paying(|seen| seen.says(seen.header("mcp-session-id"))).await;
+    let (node, mut sessions) = (Node::start().await, Vec::new());
+    node.put("/v1/connectors/up", upstream.definition()).await;
+    for _ in 0..2 {
+        let client = node.tenant("acme", 10, json!({"capabilities": ["up"]})).await;
+        sessions.push(client.call("up_pay", json!({})).await.text().to_owned());
+        node.delete("/v1/accounts/acme").await;
+    }
+    assert_ne!(sessions[0], sessions[1]);
 }

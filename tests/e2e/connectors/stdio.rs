@@ -66,3 +66,23 @@ async fn deleting_a_connector_ends_all_that_its_servers_started() {
     node.delete(CONNECTOR).await;
     sleeper.died().await;
 }
+
+#[tokio::test]
+async fn a_repeat_is_replayed_and_a_superseded_call_is_answered_at_once() {
+    let (node, sleeper) = (Node::start().await, Sleeper::new());
+    let client = connect(&node, shell()).await;
+    for _ in 0..2 {
+        let keyed = client.with("idempotency-key", "k");
+        assert_eq!(sh(&keyed, "echo paid >> ~/log; wc -l < ~/log").await, "1");
+    }
+    node.patch("/v1/accounts/acme/gateways/main", json!({"capabilities": ["up", "computer"]}))
+        .await;
+    let (old, new) = (client.with("x-run-id", "old"), client.with("x-run-id", "new"));
+    let supersede = async {
+        sleeper.started().await;
+        new.bash("true").await.result();
+    };
+    let stopped = tokio::join!(old.call("up_sh", json!({"line": sleeper.command()})), supersede).0;
+    let data = &stopped.error()["data"];
+    assert_eq!([&data["run_superseded"], &data["ambiguous_commit"]], [true, true]);
+}

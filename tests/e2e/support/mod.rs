@@ -1,6 +1,7 @@
 //! What the end-to-end tests share: a node, its clients, and ways to wait.
 
 pub mod client;
+pub mod guest;
 pub mod node;
 mod schema;
 pub mod upstream;

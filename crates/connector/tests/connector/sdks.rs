@@ -46,7 +46,7 @@ async fn serves_calls(connector: &Connector) {
     let inspection = connector.inspect().await.unwrap();
     assert!(inspection.offers.resources && inspection.warnings.is_empty());
     let echo = inspection.tools.iter().find(|tool| tool.spec.name == "echo").unwrap();
-    let (call, heard) = Attentive::call();
+    let call = Attentive::call().0;
     let given = arguments("{\r\n\"text\": \"zoë\\n\"\n}");
     assert_eq!(text(connector.call(echo, &given, &call).await.unwrap()), "zoë\n");
     assert_eq!(run(connector, "greet", &call).await.unwrap(), "hello Alice");
@@ -56,6 +56,7 @@ async fn serves_calls(connector: &Connector) {
     assert_eq!(note.unwrap().to_value().unwrap()["contents"][0]["text"], "a note");
 
     // The tool ends only when it is cancelled, so its progress must arrive while it runs.
+    let (call, heard) = Attentive::call();
     let stop = async {
         until(async || !heard.0.lock().is_empty()).await;
         call.stop.cancel();

@@ -15,6 +15,7 @@ function build() {
     mcp.registerTool(name, { inputSchema }, async (args, extra) => ({
       content: [{ type: "text", text: String(await run(args, extra)) }],
     }));
+  let lingered = 0;
   let cancelled = 0;
   let subscribed = false;
 
@@ -24,19 +25,26 @@ function build() {
     console.error(`cannot use ${process.env.KEY}`);
     process.exit(1);
   });
-  // With no related request named, the question travels on the session's own stream.
-  tool("greet", {}, async () => {
-    const requestedSchema = { type: "object", properties: { name: { type: "string" } } };
-    const answer = await mcp.server.elicitInput({ message: "Who is there?", requestedSchema });
-    return `hello ${answer.content.name}`;
-  });
-  tool("linger", {}, async (_, { _meta, signal, sendNotification }) => {
-    const stopped = new Promise((resolve) => signal.addEventListener("abort", resolve));
-    const params = { progressToken: _meta.progressToken, progress: 1, total: 2, message: "waiting" };
-    await sendNotification({ method: "notifications/progress", params });
+  const report = async ({ _meta, sendNotification }) => {
+    const params = { progressToken: _meta?.progressToken, progress: 1, total: 2, message: "waiting" };
+    if (params.progressToken) await sendNotification({ method: "notifications/progress", params });
+  };
+  const linger = async (extra) => {
+    const stopped = new Promise((resolve) => extra.signal.addEventListener("abort", resolve));
+    lingered += 1;
+    await report(extra);
     await stopped;
     cancelled += 1;
+  };
+  // With no related request named, the question travels on the session's own stream.
+  tool("greet", { linger: z.boolean().optional() }, async (args, extra) => {
+    await report(extra);
+    const requestedSchema = { type: "object", properties: { name: { type: "string" } } };
+    const answer = await mcp.server.elicitInput({ message: "Who is there?", requestedSchema });
+    return args.linger ? linger(extra) : `hello ${answer.content.name}`;
   });
+  tool("linger", {}, (_, extra) => linger(extra));
+  tool("lingered", {}, () => lingered);
   tool("cancelled", {}, () => cancelled);
   tool("touch", {}, async () => {
     for (const uri of subscribed ? ["note://other", "note://one"] : []) {

@@ -7,26 +7,8 @@ use std::process::Command;
 
 use tollgate_egress::Egress;
 use tollgate_plugin::{Digest, Plugins};
-use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 
-/// A component for the world in `wit`. `body` is a core module's, less its memory and allocator.
-pub fn component(wit: &str, body: &str) -> Vec<u8> {
-    let mut module = wat::parse_str(format!(
-        r#"(module {body}
-            (memory (export "memory") 1)
-            (global $next (mut i32) (i32.const 1024))
-            (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32)
-                (global.get $next)
-                (global.set $next (i32.and (i32.const -8)
-                    (i32.add (global.get $next) (i32.add (local.get 3) (i32.const 7)))))))"#
-    ))
-    .unwrap();
-    let mut resolve = wit_parser::Resolve::new();
-    let package = resolve.push_str("world.wit", wit).unwrap();
-    let world = resolve.select_world(&[package], None).unwrap();
-    embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8).unwrap();
-    ComponentEncoder::default().module(&module).unwrap().encode().unwrap()
-}
+pub use crate::guest::component;
 
 pub fn adder() -> Vec<u8> {
     component(

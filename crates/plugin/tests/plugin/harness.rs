@@ -9,6 +9,8 @@ use tollgate_model::{AccountId, CallId};
 use tollgate_plugin::{Folders, Inspected, Plugin, Plugins};
 use tollgate_tool::{Call, Failure};
 
+pub use crate::guest::{npack, with_manifest};
+
 pub fn account() -> AccountId {
     "acme".parse().unwrap()
 }
@@ -21,24 +23,6 @@ pub fn call_by(account: &str) -> Call {
 pub fn node() -> (Plugins, TempDir) {
     let cache = tempfile::tempdir().unwrap();
     (Plugins::new(cache.path().into(), Egress::new(Vec::new())), cache)
-}
-
-pub fn npack(files: &[(&str, &[u8])]) -> Vec<u8> {
-    let gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
-    let mut archive = tar::Builder::new(gzip);
-    for (path, bytes) in files {
-        // By hand, since the library would tidy the path.
-        let mut header = tar::Header::new_gnu();
-        header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
-        header.set_size(bytes.len() as u64);
-        header.set_cksum();
-        archive.append(&header, *bytes).unwrap();
-    }
-    archive.into_inner().unwrap().finish().unwrap()
-}
-
-pub fn with_manifest(component: &[u8], manifest: &str) -> Vec<u8> {
-    npack(&[("plugin.wasm", component), ("noorle.yaml", manifest.as_bytes())])
 }
 
 pub struct Installed {
