@@ -6,6 +6,7 @@ mod bad_input;
 mod checks;
 mod cli;
 mod clients;
+mod cluster;
 mod connectors;
 mod crate_graph;
 mod lifecycle;

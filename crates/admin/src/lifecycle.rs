@@ -13,12 +13,14 @@ const FIRST_CREDITS: Credits = Credits(1_000_000_000_000);
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
 impl Admin {
-    /// What a single node does at each start. On the first it gives the first key.
+    /// What a node does at each start. On the first it gives the first key.
     pub async fn bootstrap(&self, mcp_api_key: Option<&str>) -> Result<Option<String>, Problem> {
         let mut first_key = None;
         if let Some(account) = self.catalog.begin_bootstrap().await? {
             if self.ledger.totals(&account).await?.credited == Credits::ZERO {
-                self.ledger.credit(&account, FIRST_CREDITS, None).await?;
+                // Several nodes of a new cluster may get here at once.
+                let once = "first-credits".parse().ok();
+                self.ledger.credit(&account, FIRST_CREDITS, once.as_ref()).await?;
             }
             first_key = Some(self.catalog.finish_bootstrap().await?.expose().to_owned());
         }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tollgate_model::NodeId;
 use tollgate_store::{Documents, Incarnation, Leases, Member};
 
-use crate::members::Members;
+use crate::members::{Known, Members};
 use crate::placement::Sessions;
 use crate::routes::Route;
 use crate::tls::Credentials;
@@ -89,16 +89,12 @@ impl Cluster {
             .collect()
     }
 
-    /// Where a call that needs no session runs: here if this is an executor, else on each in turn.
-    pub fn any_executor(&self) -> Option<Place> {
-        if self.0.member.roles.iter().any(|role| role == NodeRole::Executor.as_str()) {
-            return Some(Place::Here);
-        }
+    /// Each in turn of the executors whose ids are `able`, and that are not draining.
+    pub fn any_executor(&self, able: impl Fn(&str) -> bool) -> Option<Place> {
         let members = self.0.members.load();
-        let able = members
-            .0
-            .iter()
-            .filter(|known| NodeRole::Executor.is_of(&known.presence) && !known.presence.draining);
+        let able = members.0.iter().filter(|Known { presence, .. }| {
+            NodeRole::Executor.is_of(presence) && !presence.draining && able(&presence.member.id)
+        });
         let turn = self.0.turn.fetch_add(1, Ordering::Relaxed).checked_rem(able.clone().count())?;
         able.map(|known| &known.place).nth(turn).cloned()
     }

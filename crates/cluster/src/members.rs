@@ -118,6 +118,11 @@ impl Remote {
         self.peer.channel.clone()
     }
 
+    /// Tells this process from any other that has had its id.
+    pub fn serial(&self) -> u64 {
+        self.peer.number
+    }
+
     /// Resolves when the node has left or fallen silent, and so may never answer.
     pub async fn gone(&self) {
         self.gone.cancelled().await;
@@ -132,6 +137,10 @@ pub(crate) struct Known {
 }
 
 impl Known {
+    pub(crate) fn has_room(&self) -> bool {
+        !self.presence.draining && self.presence.sessions < self.presence.member.session_capacity
+    }
+
     pub(crate) fn load(&self) -> u32 {
         self.presence.sessions + self.sent.load(Ordering::Relaxed)
     }

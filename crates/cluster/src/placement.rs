@@ -3,6 +3,9 @@
 //! A placement is a document that names a member, and its version is the session's epoch. Only an
 //! executor writes one, for itself, over none or over that of a member that is dead for good. So a
 //! gateway's choice is only a suggestion, and its cache needs no invalidation but a refusal.
+//!
+//! A placement with no live owner still names the node that had the session, and so may have its
+//! files. While a node of that name has room, the session goes back to it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,12 +18,15 @@ use tokio_util::sync::CancellationToken;
 use tollgate_store::{Change, Incarnation, Space, StoreError, Version};
 
 use crate::cluster::Shared;
+use crate::members::Known;
 use crate::{Cluster, Place, Unavailable};
 
 /// A node that has been silent for this long is dropped, and its sessions can start elsewhere. It
 /// gives them up by itself a little sooner. That is long enough to ride out a database's restart.
 pub(crate) const SESSION_LEASE: Duration = Duration::from_secs(15);
 const MAX_CACHED_PLACEMENTS: usize = 100_000;
+/// The owner of a session that is parked.
+const NOBODY: Incarnation = Incarnation(u64::MAX);
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum PlaceError {
@@ -66,7 +72,7 @@ fn key(digest: &str) -> String {
 }
 
 impl Shared {
-    /// The placement's version if there is one, and its owner unless that is dead for good.
+    /// The placement's version if there is one, and the live member that the session belongs on.
     async fn placement(
         &self,
         digest: &str,
@@ -74,16 +80,25 @@ impl Shared {
         let Some(document) = self.documents.get(Space::DEPLOYMENT, &key(digest)).await? else {
             return Ok((None, None));
         };
-        let owner =
-            document.value.first_chunk().map(|bytes| Incarnation(u64::from_be_bytes(*bytes)));
-        let owner = match owner {
-            // It may only have joined since the last heartbeat here.
-            Some(owner) if self.members.load().get(owner).is_none() => {
-                self.leases.view().await?.node(owner).map(|_| owner)
-            }
-            owner => owner,
+        let version = Some(document.version);
+        let Some((owner, name)) = document.value.split_first_chunk() else {
+            return Ok((version, None));
         };
-        Ok((Some(document.version), owner))
+        let owner = Incarnation(u64::from_be_bytes(*owner));
+        let is_known = self.members.load().get(owner).is_some();
+        // It may only have joined since the last heartbeat here.
+        if is_known || (owner != NOBODY && self.leases.view().await?.node(owner).is_some()) {
+            return Ok((version, Some(owner)));
+        }
+        let members = self.members.load();
+        let is_home = |known: &&Known| known.presence.member.id.as_bytes() == name;
+        let home = members.0.iter().filter(|known| known.has_room()).find(is_home);
+        Ok((version, home.map(|home| home.presence.incarnation)))
+    }
+
+    fn place(&self, digest: &str, owner: Incarnation) -> Change {
+        let value = [&owner.0.to_be_bytes(), self.member.id.as_bytes()].concat();
+        Change::put(Space::DEPLOYMENT, key(digest), value)
     }
 
     async fn vacate(&self, digest: &str, version: Version) -> Result<(), Unavailable> {
@@ -99,8 +114,13 @@ impl Shared {
 }
 
 impl Cluster {
-    /// The worker that has the workspace's session, or else the least loaded one with room.
-    pub async fn locate(&self, digest: &str) -> Result<Place, PlaceError> {
+    /// The worker that has the workspace's session, or else the least loaded one with room among
+    /// those whose ids are `able`.
+    pub async fn locate(
+        &self,
+        digest: &str,
+        able: impl Fn(&str) -> bool,
+    ) -> Result<Place, PlaceError> {
         let shared = &self.0;
         let place_of = |owner| shared.members.load().get(owner).map(|known| known.place.clone());
         if let Some(place) = shared.sessions.placed.get(digest).and_then(place_of) {
@@ -110,10 +130,10 @@ impl Cluster {
             Some(owner) => owner,
             None => {
                 let members = shared.members.load();
-                let open = members.0.iter().filter(|known| {
-                    !known.presence.draining
-                        && known.presence.sessions < known.presence.member.session_capacity
-                });
+                let open = members
+                    .0
+                    .iter()
+                    .filter(|known| known.has_room() && able(&known.presence.member.id));
                 let chosen =
                     open.min_by_key(|known| (known.load(), matches!(known.place, Place::There(_))));
                 let chosen = chosen.ok_or(PlaceError::Full)?;
@@ -151,8 +171,7 @@ impl Cluster {
             if lost.is_cancelled() {
                 return Err(AcquireError::Elsewhere);
             }
-            let claim = Change::put(Space::DEPLOYMENT, key(digest), me.0.to_be_bytes().to_vec())
-                .if_read(version);
+            let claim = shared.place(digest, me).if_read(version);
             match shared.documents.commit(vec![claim]).await {
                 Ok(epoch) => {
                     return lease.map(|lease| lease.at(epoch)).ok_or(AcquireError::Elsewhere);
@@ -213,6 +232,16 @@ impl SessionLease {
     /// Resolves when another node may have the session. Its sandbox must then stop.
     pub async fn lost(&self) {
         self.lost.cancelled().await;
+    }
+
+    /// Gives the session up, but has it come back to this node, which has the only copy of its files.
+    pub async fn park(mut self) -> Result<(), Unavailable> {
+        let (shared, epoch) = (&self.cluster.0, self.epoch.take());
+        let parked = shared.place(&self.digest, NOBODY).if_read(epoch);
+        match shared.documents.commit(vec![parked]).await {
+            Ok(_) | Err(StoreError::Conflict { .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// Lets the session start on any node.

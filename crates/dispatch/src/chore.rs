@@ -8,7 +8,7 @@ use tollgate_connector::Definition;
 use tollgate_model::{AccountId, Timestamp, WorkspaceId};
 use tollgate_tool::Tool;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Chore {
     InspectConnector {
         /// `None` for one that the operator shares.

@@ -37,6 +37,10 @@ impl Cause {
     pub fn broke(reason: &str, message: impl ToString) -> Self {
         Self::Broke { reason: reason.into(), message: message.to_string() }
     }
+
+    pub fn shutting_down() -> Self {
+        Self::broke("shutting_down", "The server is shutting down")
+    }
 }
 
 impl From<Failure> for Cause {

@@ -13,7 +13,7 @@ use tollgate_model::AccountId;
 
 use crate::{Chore, ChoreError, Ending, Job, Line, PluginReport, Relay, SessionReport, Settled};
 
-/// Something that executes: this node, another node, or a choice among them.
+/// Something that executes: this node, or a choice among the nodes of a cluster.
 #[async_trait]
 pub trait Execute: Send + Sync + 'static {
     /// Runs the job at most once and ends its hold. Poll it to its end: to stop it, use the line.

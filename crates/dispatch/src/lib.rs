@@ -1,7 +1,7 @@
 //! The executor's handle, its requests and their outcomes: all that a gateway knows of it.
 //!
-//! [`Executor`] hides where the work runs. Behind it is this node's own executor, or
-//! [`grpc::Remote`], which reaches another node's.
+//! [`Executor`] hides where the work runs. Behind it is this node's own executor, or in a cluster
+//! a [`Dispatcher`], which chooses between that and another node's.
 #![forbid(unsafe_code)]
 
 mod chore;
@@ -9,12 +9,16 @@ mod ending;
 mod funding;
 pub mod grpc;
 mod handle;
+mod host;
 mod job;
 mod line;
+mod routing;
 
 pub use chore::{Chore, ChoreError, PluginReport, SessionReport};
 pub use ending::{CallError, Cause, Ending, Settled};
 pub use funding::{TIME_SLICE, hold_range};
 pub use handle::{Execute, Executor};
+pub use host::{Host, Pass, Refusal};
 pub use job::{ConnectorRef, Job, Origin, Relay, RelayRequest, Target};
 pub use line::{Line, Stop};
+pub use routing::{Dispatcher, Offer};

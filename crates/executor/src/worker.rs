@@ -5,10 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 use tollgate_catalog::{Catalog, Connections};
-use tollgate_cluster::{StartError, Supervisor};
-use tollgate_dispatch::{Chore, ChoreError, Ending, Execute, Job, Line, Relay, Settled};
+use tollgate_cluster::{Cluster, StartError, Supervisor};
+use tollgate_dispatch::{
+    Chore, ChoreError, Ending, Execute, Host, Job, Line, Pass, Refusal, Relay, Settled,
+};
 use tollgate_ledger::Hold;
-use tollgate_model::NodeId;
+use tollgate_model::{NodeId, WorkspaceId};
 use tollgate_store::Documents;
 
 use crate::session::Sessions;
@@ -31,6 +33,7 @@ pub struct Parts {
     pub documents: Arc<dyn Documents>,
     pub toolkit: Toolkit,
     pub limits: SandboxLimits,
+    pub cluster: Option<Cluster>,
 }
 
 /// This node's executor.
@@ -45,15 +48,28 @@ pub(crate) struct Inner {
 
 impl Worker {
     pub async fn start(root: &Supervisor, parts: Parts) -> Result<Self, StartError> {
-        let Parts { node, catalog, connections, documents, toolkit, limits } = parts;
+        let Parts { node, catalog, connections, documents, toolkit, limits, cluster } = parts;
         let tools = Tools::new(toolkit, catalog.clone(), connections, limits);
-        let sessions = Sessions::start(root, catalog, documents, tools.connectors.clone()).await?;
+        let sessions =
+            Sessions::start(root, catalog, documents, tools.connectors.clone(), cluster).await?;
         Ok(Self(Arc::new(Inner { node, sessions, tools })))
+    }
+
+    /// Waits until a draining node has saved and given up every session.
+    pub async fn handed_over(&self) {
+        self.0.sessions.handed_over().await;
     }
 
     /// Stops every sandbox. Call it once the calls have ended.
     pub async fn shutdown(&self) {
         self.0.tools.sandboxes.shutdown().await;
+    }
+}
+
+#[async_trait]
+impl Host for Worker {
+    async fn claim(&self, workspace: &WorkspaceId) -> Result<Pass, Refusal> {
+        self.0.sessions.claim(workspace).await
     }
 }
 

@@ -16,4 +16,5 @@ mod wire;
 
 pub use role::{Gateway, Parts, Peers};
 pub use transport::listener::Listener;
+pub use transport::probes::Probes;
 pub use transport::site::Site;

@@ -4,6 +4,8 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures::FutureExt;
+use http::header::{CONNECTION, HeaderValue};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -24,7 +26,7 @@ use crate::signal::grpc::{Delivery, Handle, Service};
 use crate::signal::switchboard::Switchboard;
 use crate::transport::routes::Routes;
 use crate::transport::session::SessionSigner;
-use crate::{Listener, Site};
+use crate::{Listener, Probes, Site};
 
 /// Requests in flight on one node, open streams included. More get HTTP 503.
 const MAX_REQUESTS: usize = 32_768;
@@ -48,6 +50,7 @@ pub struct Parts {
     /// For the keys of OAuth issuers.
     pub egress: Egress,
     pub peers: Peers,
+    pub probes: Probes,
     /// Others' routes that must be on the public port.
     pub routes: axum::Router,
 }
@@ -69,8 +72,7 @@ pub(crate) struct Shared {
     pub room: Arc<Semaphore>,
     /// Every connection, and every request that has left its connection.
     pub tasks: TaskTracker,
-    /// The node is no longer ready, but still serves.
-    pub draining: CancellationToken,
+    pub probes: Probes,
     /// It takes no more requests.
     pub closing: CancellationToken,
     handle: OnceLock<Handle>,
@@ -100,6 +102,7 @@ impl Gateway {
             executor,
             egress,
             peers,
+            probes,
             routes,
         } = parts;
         let shared = Arc::new(Shared {
@@ -117,7 +120,7 @@ impl Gateway {
             switchboard: Switchboard::new(),
             room: Arc::new(Semaphore::new(MAX_REQUESTS)),
             tasks: TaskTracker::new(),
-            draining: CancellationToken::new(),
+            probes,
             closing: CancellationToken::new(),
             handle: OnceLock::new(),
         });
@@ -135,21 +138,15 @@ impl Gateway {
         GatewayServer::new(Service(self.0.own_handle().clone()))
     }
 
-    /// Fails `/ready`, so that load balancers turn away before the port closes.
-    pub fn drain(&self) {
-        self.0.draining.cancel();
-    }
-
     /// Takes no more requests, and lets those in flight finish until `patience_ends`. The rest are
     /// then stopped, settled and answered.
     pub async fn shutdown(&self, patience_ends: impl Future<Output = ()>) {
         let Shared { closing, tasks, switchboard, .. } = &*self.0;
-        self.drain();
         closing.cancel();
         tasks.close();
         tokio::select! {
             () = tasks.wait() => return,
-            () = patience_ends => switchboard.stop_all(&Cause::broke("shutting_down", "The server is shutting down")),
+            () = patience_ends => switchboard.stop_all(&Cause::shutting_down()),
         }
         let _ = tokio::time::timeout(SETTLING, tasks.wait()).await;
     }
@@ -173,7 +170,17 @@ impl Actor for Role {
         (): (),
     ) -> Result<Self::State, ActorProcessingErr> {
         let Self { shared, routes, listener } = self.clone();
-        let handler = move |request, peer| routes.clone().serve(request, peer);
+        let probes = shared.probes.clone();
+        let handler = move |request, peer| {
+            // A client that kept its connection would find it closing just as it sent a request.
+            let is_last = probes.is_draining();
+            routes.clone().serve(request, peer).map(move |mut response| {
+                if is_last {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            })
+        };
         let accepting = AbortOnDropHandle::new(tokio::spawn(listener.serve(
             handler,
             shared.closing.clone(),

@@ -24,6 +24,11 @@ pub fn locate(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
     Ok(std::path::absolute(path)?)
 }
 
+/// Where a single node keeps its store.
+pub fn store_in(data_dir: &Path) -> PathBuf {
+    data_dir.join("store")
+}
+
 impl DataDir {
     pub fn open(path: PathBuf) -> anyhow::Result<Self> {
         let prepare = || {

@@ -6,6 +6,7 @@ use futures::stream::BoxStream;
 use tokio_util::sync::CancellationToken;
 use tollgate_admin::{DeploymentError, Node, Session};
 use tollgate_catalog::{Account, Author, Owner, PluginInspection};
+use tollgate_cluster::{Cluster, NodeRole, NodeState, NodeStatus, Unavailable};
 use tollgate_connector::{Definition, Inspection};
 use tollgate_dispatch::{ChoreError, Executor, PluginReport, SessionReport};
 use tollgate_model::{AccountId, CapabilityName, NodeId};
@@ -15,8 +16,11 @@ pub struct Deployment {
     pub node: NodeId,
     pub executor: Executor,
     pub public_url: Url,
+    pub cluster: Option<Cluster>,
+    /// A single node's drain.
     pub drain: CancellationToken,
-    pub backup: tollgate_backup::Source,
+    /// Only a single node has all that a backup needs.
+    pub backup: Option<tollgate_backup::Source>,
 }
 
 #[async_trait]
@@ -56,7 +60,9 @@ impl tollgate_admin::Deployment for Deployment {
     }
 
     async fn backup(&self) -> Result<BoxStream<'static, std::io::Result<Bytes>>, DeploymentError> {
-        let archive = tollgate_backup::take(self.backup.clone()).await;
+        let why = "A cluster's data is in its database and its object store. Back those up with their own tools";
+        let source = self.backup.clone().ok_or_else(|| DeploymentError::Rejected(why.into()))?;
+        let archive = tollgate_backup::take(source).await;
         archive
             .map_err(|error| DeploymentError::Unavailable(format!("no backup was made: {error}")))
     }
@@ -92,9 +98,18 @@ impl tollgate_admin::Deployment for Deployment {
     }
 
     async fn nodes(&self) -> Result<Vec<Node>, DeploymentError> {
+        if let Some(cluster) = &self.cluster {
+            return Ok(cluster
+                .nodes()
+                .await
+                .map_err(away)?
+                .into_iter()
+                .filter_map(describe)
+                .collect());
+        }
         Ok(vec![Node {
             id: self.node.clone(),
-            roles: ["gateway", "ledger", "limiter", "executor"].map(Into::into).into(),
+            roles: NodeRole::ALL.iter().map(NodeRole::to_string).collect(),
             state: if self.drain.is_cancelled() { "draining" } else { "ready" }.into(),
             shards: 1,
             sessions: self.sessions(None).await?.len() as u32,
@@ -102,12 +117,30 @@ impl tollgate_admin::Deployment for Deployment {
     }
 
     async fn drain_node(&self, id: &NodeId) -> Result<(), DeploymentError> {
-        (*id == self.node).then(|| self.drain.cancel()).ok_or(DeploymentError::NotFound)
+        let found = match &self.cluster {
+            Some(cluster) => cluster.request_drain(id).await.map_err(away)?.then_some(()),
+            None => (*id == self.node).then(|| self.drain.cancel()),
+        };
+        found.ok_or(DeploymentError::NotFound)
     }
 
     fn public_url(&self) -> Url {
         self.public_url.clone()
     }
+}
+
+fn describe(NodeStatus { id, roles, state, shards, sessions, .. }: NodeStatus) -> Option<Node> {
+    let state = match state {
+        NodeState::Serving => "ready",
+        NodeState::Draining => "draining",
+        NodeState::Unreachable => "unreachable",
+    };
+    let roles = roles.iter().map(NodeRole::to_string).collect();
+    Some(Node { id: id.parse().ok()?, roles, state: state.into(), shards, sessions })
+}
+
+fn away(error: Unavailable) -> DeploymentError {
+    DeploymentError::Unavailable(error.to_string())
 }
 
 fn account_of(owner: &Owner) -> Option<AccountId> {

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::anyhow;
+use futures::FutureExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::data_dir::{self, DataDir};
@@ -34,10 +35,10 @@ pub async fn run(settings: Settings) -> anyhow::Result<ExitCode> {
     }
     tracing::info!("shutting down");
     // A second signal stops the calls that are still running.
-    node.shutdown(async {
-        drop(tokio::time::timeout(settings.shutdown_timeout, signals.next()).await)
-    })
-    .await;
+    let hurry = signals.next().shared();
+    let patience = |time| tokio::time::timeout(time, hurry.clone()).map(drop);
+    node.drain(patience(settings.cluster.drain_delay)).await;
+    node.shutdown(patience(settings.shutdown_timeout)).await;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use ipnet::IpNet;
+use tollgate_cluster::NodeRole;
 use tollgate_model::NodeId;
 use tollgate_telemetry::{DEFAULT_LOG_FILTER, LogFormat};
 use url::Url;
@@ -74,6 +75,73 @@ pub struct Settings {
 
     #[command(flatten, next_help_heading = "Tools")]
     pub tools: ToolSettings,
+
+    #[command(flatten, next_help_heading = "Cluster")]
+    pub cluster: ClusterSettings,
+}
+
+#[derive(clap::Args)]
+pub struct ClusterSettings {
+    /// A PostgreSQL database. Giving it makes this process a node of the cluster that it holds
+    #[arg(
+        long,
+        env = "TOLLGATE_DATABASE_URL",
+        value_name = "URL",
+        hide_env_values = true,
+        hide_default_value = true
+    )]
+    pub database_url: Option<String>,
+
+    /// The roles that this node takes. ledger and limiter go together
+    #[arg(
+        long,
+        env = "TOLLGATE_ROLES",
+        default_value = "gateway,ledger,limiter,executor",
+        value_name = "ROLES",
+        value_delimiter = ','
+    )]
+    pub roles: Vec<NodeRole>,
+
+    /// Where other nodes are served, over gRPC with mutual TLS
+    #[arg(long, env = "TOLLGATE_CLUSTER_LISTEN", default_value = "127.0.0.1:8083", value_name = "ADDRESS", value_parser = address)]
+    pub cluster_listen: SocketAddr,
+
+    /// Where other nodes reach this one [default: --cluster-listen, or for 0.0.0.0 the address that the database sees]
+    #[arg(long, env = "TOLLGATE_CLUSTER_ADVERTISE", value_name = "HOST:PORT")]
+    pub cluster_advertise: Option<String>,
+
+    /// s3://BUCKET/PREFIX or file:///FOLDER, where workspaces outlive their worker
+    #[arg(long, env = "TOLLGATE_OBJECT_STORE", value_name = "URL")]
+    pub object_store: Option<Url>,
+
+    /// The most sessions on this worker, with or without a live sandbox
+    #[arg(long, env = "TOLLGATE_MAX_SESSIONS", default_value_t = 10_000, value_name = "COUNT")]
+    pub max_sessions: u32,
+
+    /// How long a node that is told to stop goes on serving while /ready fails
+    #[arg(long, env = "TOLLGATE_DRAIN_DELAY", default_value = "2s", value_name = "TIME", value_parser = duration)]
+    pub drain_delay: Duration,
+}
+
+impl ClusterSettings {
+    pub fn check(&self) -> anyhow::Result<()> {
+        if self.database_url.is_none() {
+            let has_all = NodeRole::ALL.iter().all(|role| self.roles.contains(role));
+            ensure!(has_all, "--roles needs --database-url: a single node has every role");
+            ensure!(
+                self.object_store.is_none(),
+                "--object-store needs --database-url: a single node keeps its workspaces in its data folder"
+            );
+            return Ok(());
+        }
+        for name in ["TOLLGATE_SECRET_KEY", "TOLLGATE_ADMIN_TOKEN"] {
+            ensure!(
+                variable(name)?.is_some(),
+                "a cluster needs {name}, the same on every node. `openssl rand -hex 32` makes one"
+            );
+        }
+        Ok(())
+    }
 }
 
 #[derive(clap::Args)]

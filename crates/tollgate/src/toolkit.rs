@@ -50,6 +50,15 @@ pub async fn assemble(
     let web = Web::new(egress.clone(), search_provider(&settings.tools, &mut findings)?);
     let command_timeout = command_timeout()?;
     let sandboxes = sandboxes(&settings.tools, data_dir, &mut findings).await;
+    let sandboxes = match sandboxes {
+        Some(soft) if settings.cluster.database_url.is_some() && !soft.report().all_hard() => {
+            let why = "This worker hosts no sandboxes: a cluster's need hard limits. Run it as root, with cgroups.";
+            findings.push(Finding::new(Verdict::Problem, why));
+            soft.shutdown().await;
+            None
+        }
+        sandboxes => sandboxes,
+    };
     Ok((
         Toolkit { sandboxes, egress, web, plugin_cache: data_dir.join("plugins"), command_timeout },
         findings,

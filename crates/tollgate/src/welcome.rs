@@ -1,4 +1,4 @@
-//! What a node prints when it is ready.
+//! What a node prints when it has started.
 
 use std::io::Write;
 
@@ -10,8 +10,16 @@ const CALL: &str = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"n
 /// `key` is the first start's, or a shell expression that gives one.
 pub fn print(node: &Node, key: Option<&str>) {
     let mcp = node.site.link("/mcp");
+    let state = match node.membership {
+        Some(_) => format!("has joined its cluster as {}", node.id),
+        None => "is ready".into(),
+    };
+    let public = match node.gateway {
+        Some(_) => format!("MCP      {mcp}"),
+        None => format!("Probes   {}", node.site.link("/ready")),
+    };
     let mut text = format!(
-        "Tollgate {} is ready.\n  MCP      {mcp}\n  Console  {}  (`tollgate console` prints a login link)\n  Data     {}\n",
+        "Tollgate {} {state}.\n  {public}\n  Console  {}  (`tollgate console` prints a login link)\n  Data     {}\n",
         env!("CARGO_PKG_VERSION"),
         node.admin_url,
         node.data_dir.path().display(),
@@ -19,7 +27,7 @@ pub fn print(node: &Node, key: Option<&str>) {
     for finding in node.findings.iter().filter(|finding| finding.verdict != Verdict::Good) {
         text += &format!("\n{finding}");
     }
-    if let Some(key) = key {
+    if let Some(key) = key.filter(|_| node.gateway.is_some()) {
         text += &format!(
             "\n\nTry it:\n\ncurl -s {mcp} -H \"Authorization: Bearer {key}\" -H 'Content-Type: application/json' -H 'Accept: application/json' -d '{CALL}'"
         );

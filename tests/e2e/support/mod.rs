@@ -1,6 +1,7 @@
 //! What the end-to-end tests share: a node, its clients, and ways to wait.
 
 pub mod client;
+pub mod cluster;
 pub mod guest;
 pub mod node;
 mod schema;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use client::{Answer, Client};
+pub use cluster::Cluster;
 pub use node::Node;
 
 /// How long a test waits for something that should happen at once.

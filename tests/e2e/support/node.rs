@@ -112,22 +112,23 @@ impl Launch {
         };
         let welcome = eventually("the node is ready or has exited", async || {
             let welcome = std::fs::read_to_string(&out).unwrap();
-            if welcome.contains("is ready") {
+            if welcome.contains("Console") {
                 Some(Some(welcome))
             } else {
                 node.child.try_wait().unwrap().map(|_| None)
             }
         });
         node.welcome = welcome.await.ok_or_else(|| node.log())?;
-        let after = |label| {
+        let after = |labels: &[&str]| {
             node.welcome
                 .split_whitespace()
-                .skip_while(|word| *word != label)
+                .skip_while(|word| !labels.contains(word))
                 .nth(1)
                 .unwrap()
                 .to_owned()
         };
-        (node.mcp, node.admin) = (after("MCP"), after("Console").trim_end_matches('/').into());
+        (node.mcp, node.admin) =
+            (after(&["MCP", "Probes"]), after(&["Console"]).trim_end_matches('/').into());
         Ok(node)
     }
 }
@@ -136,7 +137,7 @@ pub struct Node {
     child: Child,
     pub launch: Launch,
     log: PathBuf,
-    /// The URL of `/mcp`.
+    /// The URL of `/mcp`, or of `/ready` on a node that is no gateway.
     pub mcp: String,
     /// The admin port's URL, with no last slash.
     pub admin: String,
@@ -155,7 +156,7 @@ impl Node {
 
     /// The URL of a path on the MCP port.
     pub fn url(&self, path: &str) -> String {
-        format!("{}{path}", self.mcp.trim_end_matches("/mcp"))
+        format!("{}{path}", self.mcp.rsplit_once('/').unwrap().0)
     }
 
     pub fn address(&self) -> String {

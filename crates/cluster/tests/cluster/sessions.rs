@@ -5,7 +5,7 @@ use tollgate_test_postgres::Postgres;
 use crate::node::{Node, SECRET, until};
 
 async fn located(node: &Node, digest: &str) -> Result<String, PlaceError> {
-    node.cluster.locate(digest).await.map(|place| match place {
+    node.cluster.locate(digest, |_| true).await.map(|place| match place {
         Place::Here => "here".into(),
         Place::There(remote) => remote.id.to_string(),
     })

@@ -1,57 +1,111 @@
 //! Reaches another node's executor.
 
-use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tollgate_ledger::Hold;
-use tollgate_model::Credits;
+use tollgate_model::{Credits, WorkspaceId};
 use tollgate_proto::v1::executor_client::ExecutorClient;
 use tollgate_proto::v1::executor_order::Order;
 use tollgate_proto::v1::executor_report::Report;
 use tollgate_proto::v1::{
     ExecutorCall, ExecutorChore, ExecutorExchange, ExecutorOrder, ExecutorReport,
 };
+use tonic::metadata::MetadataValue;
 use tonic::transport::Channel;
-use tonic::{Status, Streaming};
+use tonic::{Code, Request, Status, Streaming};
 
-use super::{MAX_MESSAGE_BYTES, MAX_QUEUED, json};
-use crate::{Cause, Chore, ChoreError, Ending, Execute, Job, Line, Relay, Settled};
+use super::{MAX_MESSAGE_BYTES, MAX_QUEUED, WORKSPACE, json};
+use crate::{Cause, Chore, ChoreError, Ending, Job, Line, Refusal, Relay, Settled};
 
+/// Nothing here waits on a node whose lease has lapsed.
 #[derive(Clone)]
-pub struct Remote(ExecutorClient<Channel>);
+pub(crate) struct Remote(pub tollgate_cluster::Remote);
 
-/// A stream that the executor has accepted, with nothing sent on it yet.
-struct Opened {
+/// A stream that the executor has accepted, with nothing sent on it yet. While it is open, its
+/// session stays on that node.
+pub(crate) struct Opened {
+    pub node: Remote,
     orders: mpsc::Sender<ExecutorOrder>,
     reports: Streaming<ExecutorReport>,
 }
 
 impl Remote {
-    pub fn new(channel: Channel) -> Self {
-        Self(ExecutorClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    fn client(&self) -> ExecutorClient<Channel> {
+        ExecutorClient::new(self.0.channel()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    /// The job goes only once the executor has answered the stream's opening. So a node that is
-    /// dead or paused makes a plain, free failure, and not an ambiguous one.
-    async fn open(&self, line: &Line) -> Result<Opened, Cause> {
-        let (orders, stream) = mpsc::channel(MAX_QUEUED);
-        let mut client = self.0.clone();
+    async fn unless_gone<T>(
+        &self,
+        work: impl Future<Output = Result<T, Status>>,
+    ) -> Result<T, Status> {
         tokio::select! {
-            opened = client.run(ReceiverStream::new(stream)) => match opened {
-                Ok(reports) => Ok(Opened { orders, reports: reports.into_inner() }),
-                Err(status) => Err(Cause::Busy { message: format!("The worker cannot be reached: {}", status.message()) }),
-            },
-            cause = line.stop.ordered() => Err(cause),
+            biased;
+            done = work => done,
+            () = self.0.gone() => Err(Status::unavailable("its heartbeats stopped")),
         }
+    }
+
+    /// Work goes only once the executor has answered the stream's opening. So a node that refuses,
+    /// or is dead or paused, has provably not started it, and another can be tried.
+    pub async fn open(&self, session: Option<&WorkspaceId>) -> Result<Opened, Refusal> {
+        let (orders, stream) = mpsc::channel(MAX_QUEUED);
+        let mut request = Request::new(ReceiverStream::new(stream));
+        if let Some(workspace) = session {
+            request
+                .metadata_mut()
+                .insert_bin(WORKSPACE, MetadataValue::from_bytes(&json(workspace)));
+        }
+        match self.unless_gone(self.client().run(request)).await {
+            Ok(reports) => Ok(Opened { node: self.clone(), orders, reports: reports.into_inner() }),
+            Err(status) if status.code() == Code::FailedPrecondition => Err(Refusal::Elsewhere),
+            Err(status) => Err(Refusal::Unavailable(self.unreachable(status.message()))),
+        }
+    }
+
+    pub async fn chore(&self, chore: &Chore) -> Result<Value, ChoreError> {
+        let upload = match chore {
+            Chore::InspectPlugin { upload, .. } => upload.clone(),
+            _ => Default::default(),
+        };
+        let unavailable = |why: &str| ChoreError::Unavailable(self.unreachable(why));
+        let done = self
+            .unless_gone(self.client().chore(ExecutorChore { json: json(chore), upload }))
+            .await;
+        let done = done.map_err(|status| unavailable(status.message()))?.into_inner();
+        serde_json::from_slice(&done.json).map_err(|error| unavailable(&error.to_string()))?
+    }
+
+    fn unreachable(&self, why: &str) -> String {
+        format!("the worker {} cannot serve: {why}", self.0.id)
     }
 }
 
 impl Opened {
-    async fn run(self, first: Order, line: &Line) -> Result<(Credits, Ending), Status> {
-        let Self { orders, mut reports } = self;
+    pub async fn call(self, job: Job, hold: Hold, line: Line) -> Settled {
+        let call = hold.call();
+        let first = Order::Call(ExecutorCall { job: json(&job), hold: Some(hold.ticket()) });
+        hold.handed_over();
+        let (cost, ending) = self.run(first, &line, !job.tool.read_only).await;
+        Settled { call, cost, ending }
+    }
+
+    pub async fn relay(self, relay: Relay, line: Line) -> Ending {
+        self.run(Order::Relay(json(&relay)), &line, false).await.1
+    }
+
+    async fn run(self, first: Order, line: &Line, has_effects: bool) -> (Credits, Ending) {
+        let node = self.node.clone();
+        node.unless_gone(self.converse(first, line)).await.unwrap_or_else(|status| {
+            let why = format!("The worker that had this call went away: {}", status.message());
+            (Credits::ZERO, Ending::failed(Cause::broke("worker_lost", why), has_effects))
+        })
+    }
+
+    async fn converse(self, first: Order, line: &Line) -> Result<(Credits, Ending), Status> {
+        let Self { orders, mut reports, .. } = self;
         // A stream that takes no more has broken, which its reports will say.
         let order = async |order| drop(orders.send(ExecutorOrder { order: Some(order) }).await);
         let unreadable = |error: serde_json::Error| Status::internal(error.to_string());
@@ -76,53 +130,5 @@ impl Opened {
                 }
             }
         }
-    }
-}
-
-fn lost(status: &Status) -> Cause {
-    Cause::broke(
-        "worker_lost",
-        format!("The worker that had this call went away: {}", status.message()),
-    )
-}
-
-#[async_trait]
-impl Execute for Remote {
-    async fn call(&self, job: Job, hold: Hold, line: Line) -> Settled {
-        let call = hold.call();
-        let opened = match self.open(&line).await {
-            Ok(opened) => opened,
-            Err(cause) => return Settled::unstarted(hold, cause).await,
-        };
-        let first = Order::Call(ExecutorCall { job: json(&job), hold: Some(hold.ticket()) });
-        hold.handed_over();
-        let (cost, ending) = opened.run(first, &line).await.unwrap_or_else(|status| {
-            (Credits::ZERO, Ending::failed(lost(&status), !job.tool.read_only))
-        });
-        Settled { call, cost, ending }
-    }
-
-    async fn relay(&self, relay: Relay, line: Line) -> Ending {
-        let ended = async {
-            self.open(&line)
-                .await?
-                .run(Order::Relay(json(&relay)), &line)
-                .await
-                .map_err(|status| lost(&status))
-        };
-        ended.await.map_or_else(|cause| Ending::failed(cause, false), |(_, ending)| ending)
-    }
-
-    async fn chore(&self, chore: Chore) -> Result<Value, ChoreError> {
-        let upload = if let Chore::InspectPlugin { upload, .. } = &chore {
-            upload.clone()
-        } else {
-            Default::default()
-        };
-        let unavailable =
-            |why: &str| ChoreError::Unavailable(format!("a worker cannot be reached: {why}"));
-        let done = self.0.clone().chore(ExecutorChore { json: json(&chore), upload }).await;
-        let done = done.map_err(|status| unavailable(status.message()))?.into_inner();
-        serde_json::from_slice(&done.json).map_err(|error| unavailable(&error.to_string()))?
     }
 }

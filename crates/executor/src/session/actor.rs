@@ -7,11 +7,12 @@ use tokio::sync::oneshot;
 use tollgate_dispatch::{Cause, Stop};
 use tollgate_fail_point::fail_point;
 use tollgate_model::RunId;
-use tollgate_store::Documents;
+use tollgate_store::{Change, Documents};
 
 use super::berth::{Berth, Use};
 use super::history::{History, Standing};
 use super::run::{self, Run};
+use super::tenure::Stay;
 use super::{Calls, Entry};
 
 pub(super) enum Message {
@@ -68,10 +69,13 @@ impl Actor for Session {
         match message {
             Message::Enter(entry, berth) => match entry.run.clone() {
                 None => state.calls.admit(entry, berth),
-                Some(run) => match self.run(&myself, state, run).await {
-                    Ok(run) => drop(run.cast(run::Message::Enter(entry, berth))),
-                    Err(cause) => entry.refuse(cause),
-                },
+                Some(run) => {
+                    match self.run(&myself, state, run, entry.stay.as_ref().map(Stay::fence)).await
+                    {
+                        Ok(run) => drop(run.cast(run::Message::Enter(entry, berth))),
+                        Err(cause) => entry.refuse(cause),
+                    }
+                }
             },
             Message::Close(cause, closed) => {
                 let State { calls, run, .. } = std::mem::take(state);
@@ -113,6 +117,7 @@ impl Session {
         myself: &ActorRef<Message>,
         state: &'a mut State,
         id: RunId,
+        fence: Option<Change>,
     ) -> Result<&'a ActorRef<run::Message>, Cause> {
         // It is put back only when it is known to match the store.
         let mut history = match state.history.take() {
@@ -122,7 +127,7 @@ impl Session {
         let standing = history.standing(&id);
         if standing == Standing::New {
             // Durable first: a caller who has heard `run_superseded` must hear it after a crash too.
-            history.begin(id.clone()).await?;
+            history.begin(id.clone(), fence).await?;
         }
         state.history = Some(history);
         if let Standing::SupersededBy(by) = standing {

@@ -118,6 +118,10 @@ impl Berth {
 }
 
 impl Use {
+    pub fn downgrade(&self) -> std::sync::Weak<Berth> {
+        Arc::downgrade(&self.0)
+    }
+
     /// The sandbox, as `run` uses it. New limits take a new sandbox, once no other call needs the old one.
     pub async fn sandbox(
         &self,

@@ -55,8 +55,8 @@ impl History {
         }
     }
 
-    /// Makes `id` the current run, durably.
-    pub async fn begin(&mut self, id: RunId) -> Result<(), Cause> {
+    /// Makes `id` the current run, durably. In a cluster, `fence` fails that for a former owner.
+    pub async fn begin(&mut self, id: RunId, fence: Option<Change>) -> Result<(), Cause> {
         let key = |number: u64| format!("{}{number:016x}", self.prefix);
         let number = self.runs.back().map_or(0, |(last, _)| last + 1);
         let mut changes = vec![
@@ -67,6 +67,7 @@ impl History {
             changes
                 .extend(self.runs.pop_front().map(|(oldest, _)| Change::delete(RUNS, key(oldest))));
         }
+        changes.extend(fence);
         self.documents.commit(changes).await.map_err(unavailable)?;
         self.runs.push_back((number, id));
         Ok(())
@@ -110,7 +111,7 @@ mod tests {
         let run = |number: usize| format!("run-{number}").parse::<RunId>().unwrap();
         let mut history = History::load(documents.clone(), &workspace).await.unwrap();
         for number in 0..=REMEMBERED {
-            history.begin(run(number)).await.unwrap();
+            history.begin(run(number), None).await.unwrap();
         }
 
         let history = History::load(documents.clone(), &workspace).await.unwrap();

@@ -5,20 +5,22 @@ pub(crate) mod berth;
 mod history;
 mod registry;
 mod run;
+mod tenure;
 
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tollgate_catalog::Catalog;
-use tollgate_cluster::{Slot, StartError, Supervisor};
-use tollgate_dispatch::{Cause, Stop};
+use tollgate_cluster::{Cluster, Slot, StartError, Supervisor};
+use tollgate_dispatch::{Cause, Pass, Refusal, Stop};
 use tollgate_model::{AccountId, RunId, WorkspaceId};
 use tollgate_store::Documents;
 use tollgate_telemetry::metrics;
 
 use self::berth::{Berth, Use};
 use self::registry::{Message, Registry};
+use self::tenure::{Stay, Tenures};
 use crate::tools::connectors::Connectors;
 
 /// The calls that may wait in the mailboxes of the executor, its sessions and their runs.
@@ -31,11 +33,14 @@ pub(crate) struct Place {
     /// The owner's order to stop.
     pub stop: Stop,
     _owned: TaskTrackerToken,
+    /// Only in a cluster.
+    _stay: Option<Stay>,
 }
 
 /// A call on its way down the tree.
 struct Entry {
     run: Option<RunId>,
+    stay: Option<Stay>,
     admit: oneshot::Sender<Result<Place, Cause>>,
     _room: OwnedSemaphorePermit,
 }
@@ -55,11 +60,15 @@ struct Calls {
 
 impl Calls {
     fn admit(&self, entry: Entry, berth: Use) {
+        if let Some(stay) = &entry.stay {
+            stay.is_in(berth.downgrade());
+        }
         let place = Place {
             berth,
             run: entry.run,
             stop: self.stop.clone(),
             _owned: self.in_flight.token(),
+            _stay: entry.stay,
         };
         let _ = entry.admit.send(self.stop.cause().cloned().map_or(Ok(place), Err));
     }
@@ -87,6 +96,8 @@ pub(crate) struct Sessions {
     registry: Slot<Message>,
     room: Arc<Semaphore>,
     documents: Arc<dyn Documents>,
+    /// Only in a cluster.
+    tenures: Option<Arc<Tenures>>,
 }
 
 impl Sessions {
@@ -95,10 +106,27 @@ impl Sessions {
         catalog: Catalog,
         documents: Arc<dyn Documents>,
         connectors: Connectors,
+        cluster: Option<Cluster>,
     ) -> Result<Self, StartError> {
         let registry = Registry { catalog, documents: documents.clone(), connectors };
         let registry = root.supervise("executor", move || (registry.clone(), ())).await?;
-        Ok(Self { registry, room: Arc::new(Semaphore::new(MAX_ENTERING)), documents })
+        let tenures = cluster.map(|cluster| Tenures::new(cluster, registry.clone()));
+        Ok(Self { registry, room: Arc::new(Semaphore::new(MAX_ENTERING)), documents, tenures })
+    }
+
+    /// Makes this node the session's owner, and keeps it so for as long as the pass lives.
+    pub async fn claim(&self, workspace: &WorkspaceId) -> Result<Pass, Refusal> {
+        match &self.tenures {
+            Some(tenures) => Ok(Box::new(tenures.claim(workspace).await?)),
+            None => Ok(Box::new(())),
+        }
+    }
+
+    /// Waits until a draining node has given up every session.
+    pub async fn handed_over(&self) {
+        if let Some(tenures) = &self.tenures {
+            tenures.ended().await;
+        }
     }
 
     /// Arrival here decides the order of runs. A call of a new run is admitted only when all that
@@ -112,8 +140,9 @@ impl Sessions {
             metrics::queue_refused("sessions");
             Cause::Busy { message: "Too many calls are waiting for their sessions".into() }
         })?;
+        let stay = self.tenures.as_ref().map(|tenures| tenures.enter(workspace)).transpose()?;
         self.ask(|admit| {
-            Message::Enter(workspace.clone(), Entry { run: run.cloned(), admit, _room: room })
+            Message::Enter(workspace.clone(), Entry { run: run.cloned(), stay, admit, _room: room })
         })
         .await?
     }

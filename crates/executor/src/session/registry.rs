@@ -33,6 +33,8 @@ pub(super) enum Message {
         /// Each ends when its session has closed.
         reply: oneshot::Sender<Vec<oneshot::Receiver<()>>>,
     },
+    /// Closes one session, and then drops the sender.
+    CloseOne(WorkspaceId, Cause, oneshot::Sender<()>),
     Sweep,
 }
 
@@ -101,6 +103,11 @@ impl Actor for Registry {
                     closing
                 });
                 let _ = reply.send(closing.collect());
+            }
+            Message::CloseOne(workspace, cause, closed) => {
+                if let Some(Live { actor: Some(actor), .. }) = state.sessions.get(&workspace) {
+                    let _ = actor.cast(actor::Message::Close(cause, closed));
+                }
             }
             Message::Sweep => self.sweep(state),
         }

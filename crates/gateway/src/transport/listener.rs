@@ -81,6 +81,8 @@ impl Listener {
                 None => tasks.spawn(connection.serve(stream).map(|()| drop(slot))),
             };
         }
+        // A client that is refused at once can try another node; one left in the backlog cannot.
+        let _ = socket2::SockRef::from(&*self.socket).shutdown(std::net::Shutdown::Read);
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod endpoint;
 pub(crate) mod events;
 pub(crate) mod listener;
 pub(crate) mod mirrored;
+pub(crate) mod probes;
 pub(crate) mod problem;
 mod reply;
 pub(crate) mod routes;

@@ -4,13 +4,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{ConnectInfo, State};
+use axum::extract::ConnectInfo;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::header::HOST;
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
-use serde_json::{Value, json};
 use tower::ServiceExt;
 
 use super::endpoint;
@@ -26,13 +25,12 @@ pub(crate) struct Routes {
 impl Routes {
     pub fn new(shared: Arc<Shared>, extra: Router) -> Self {
         let others = Router::new()
-            .route("/health", get(async || axum::Json(json!({"status": "alive"}))))
-            .route("/ready", get(ready))
             .route(
                 &format!("{}/mcp/{{account}}/{{gateway}}", oauth::METADATA_PATH),
                 get(oauth::metadata),
             )
             .with_state(shared.clone())
+            .merge(shared.probes.router())
             .merge(extra)
             .fallback(async || {
                 Problem::new(StatusCode::NOT_FOUND, "Nothing is here. MCP is served at /mcp")
@@ -74,15 +72,4 @@ fn mcp_path(path: &str) -> Option<Named<'_>> {
         return Some(None);
     }
     rest.strip_prefix('/')?.split_once('/').filter(|(_, gateway)| !gateway.contains('/')).map(Some)
-}
-
-async fn ready(State(shared): State<Arc<Shared>>) -> Result<axum::Json<Value>, Problem> {
-    if shared.draining.is_cancelled() {
-        return Err(Problem::unavailable("This node is shutting down"));
-    }
-    let any_account = "default".parse().expect("a valid name");
-    match shared.ledger.standing(&any_account, Default::default()).await {
-        Ok(_) => Ok(axum::Json(json!({"status": "ready"}))),
-        Err(error) => Err(Problem::unavailable(format!("The ledger cannot answer: {error}"))),
-    }
 }
