@@ -1,5 +1,6 @@
 //! A gateway's tools, with everything worked out that does not depend on the call.
 
+mod effort;
 mod entry;
 mod names;
 mod offer;

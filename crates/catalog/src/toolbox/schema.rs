@@ -8,9 +8,12 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 use tollgate_tool::Arguments;
 
+use super::effort;
 use crate::excerpt;
 
 const MAX_BACKTRACKING_STEPS: usize = 100_000;
+/// The references that one check may follow, and how many more for each byte of the arguments.
+const REFERENCES: (usize, usize) = (20_000, 8);
 /// How many of an `anyOf`'s branches a message explains.
 const MAX_EXPLAINED_BRANCHES: usize = 4;
 
@@ -47,9 +50,18 @@ impl Schema {
     /// A schema that cannot be compiled lets any object through, and the tool judges for itself.
     pub fn validate(&self, arguments: &Arguments) -> Result<(), InvalidArguments> {
         let Ok(validator) = self.validator() else { return Ok(()) };
-        validator
-            .validate(arguments.value())
-            .map_err(|error| InvalidArguments(excerpt(explain(&error))))
+        let references = REFERENCES.0 + REFERENCES.1 * arguments.text().get().len();
+        let why = match effort::within(references, || validator.is_valid(arguments.value())) {
+            Some(true) => return Ok(()),
+            // Finding the reason keeps every branch's errors, so it gets less.
+            Some(false) => effort::within(REFERENCES.0, || validator.validate(arguments.value()))
+                .and_then(Result::err)
+                .map_or("they do not satisfy the tool's inputSchema".into(), |error| {
+                    explain(&error)
+                }),
+            None => "the references in the tool's inputSchema take too long to follow".into(),
+        };
+        Err(InvalidArguments(excerpt(why)))
     }
 
     /// Why it cannot be enforced.
@@ -59,14 +71,19 @@ impl Schema {
 
     fn validator(&self) -> &Result<Validator, String> {
         self.validator.get_or_init(|| {
-            let options = || jsonschema::options().offline().should_validate_formats(false);
+            let mut counted = self.value.clone();
+            effort::count_references(&mut counted);
+            let options = || {
+                let options = jsonschema::options().offline().should_validate_formats(false);
+                options.with_keyword(effort::KEYWORD, |_, _, _| Ok(Box::new(effort::Step)))
+            };
             // Only look-around and back-references need an engine that is not linear in time.
             let backtracking =
                 PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING_STEPS);
             options()
                 .with_pattern_options(PatternOptions::regex())
-                .build(&self.value)
-                .or_else(|_| options().with_pattern_options(backtracking).build(&self.value))
+                .build(&counted)
+                .or_else(|_| options().with_pattern_options(backtracking).build(&counted))
                 .map_err(excerpt)
         })
     }
@@ -227,6 +244,33 @@ mod tests {
             json!({"default": {}, "a/b": {"items": {}}, "c": {"const": {"$ref": "data"}}});
         assert_eq!(schema.value()["properties"], expected);
         assert!(check(&schema, json!({})).is_err());
+    }
+
+    #[test]
+    fn references_that_multiply_or_run_deep_are_refused() {
+        let chain = |length: usize, link: fn(Value) -> Value| {
+            let to = |number: usize| json!({"$ref": format!("#/$defs/d{number}")});
+            let mut links: Map<_, _> =
+                (0..length).map(|number| (format!("d{number}"), link(to(number + 1)))).collect();
+            links.insert(format!("d{length}"), json!({"type": "integer"}));
+            Schema::new(json!({"properties": {"a": to(0)}, "$defs": links}))
+        };
+        let doubling = chain(40, |next| json!({"anyOf": [next, next]}));
+        assert_eq!(check(&doubling, json!({"a": 1})), Ok(()));
+        assert!(check(&doubling, json!({"a": "x"})).unwrap_err().contains("inputSchema"));
+        let long = chain(20_000, |next| json!({"allOf": [next], "minimum": 0}));
+        assert!(check(&long, json!({"a": 1})).unwrap_err().contains("take too long"));
+    }
+
+    #[test]
+    fn a_recursive_schema_takes_the_deepest_and_widest_arguments() {
+        let node = json!({"anyOf": [{"type": "integer"}, {"type": "array", "items": {"$ref": "#/$defs/node"}}]});
+        let schema = Schema::new(
+            json!({"properties": {"a": {"$ref": "#/$defs/node"}}, "$defs": {"node": node}}),
+        );
+        let deep = (0..63).fold(json!(1), |inner, _| json!([inner]));
+        assert_eq!(check(&schema, json!({"a": deep})), Ok(()));
+        assert_eq!(check(&schema, json!({"a": vec![1; 100_000]})), Ok(()));
     }
 
     #[test]
