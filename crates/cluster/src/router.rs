@@ -175,6 +175,7 @@ impl<R: Role> Router<R> {
         let shed = place.is_none() && !R::ends_work(&command);
         let responder = Responder { asker: Some(asker), _place: place };
         if shed {
+            tollgate_telemetry::metrics::queue_refused(R::NAME);
             return Err(Unavailable::Busy(R::NAME));
         }
         self.tell(shard, ShardMessage::Ask(Ask { account, command, responder }));

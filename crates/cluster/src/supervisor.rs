@@ -117,6 +117,7 @@ impl Root {
             return;
         }
         tracing::error!(actor = child.name, reason, "an actor failed and will be restarted");
+        tollgate_telemetry::metrics::actor_restarted(child.name);
         myself.send_after(FIRST_BACKOFF * (1 << child.restarts), move || Order::Restart(index));
         child.restarts += 1;
     }

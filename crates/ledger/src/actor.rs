@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -81,13 +81,16 @@ impl LedgerActor {
                 let _ = myself.send_message(Message::Note(Note::Loaded(opening, needs, rows)));
             });
         }
+        let entries = serving.shard.uncommitted_entries();
         if let Some(batch) = serving.shard.take_commit() {
             fail_point("ledger_committing");
             let (journal, myself) = (self.journal.clone(), myself.clone());
             let fence = serving.tenure.as_ref().map(|tenure| tenure.fence);
             let writing = self.writing.clone().lock_owned().await;
             tokio::spawn(async move {
+                let began = Instant::now();
                 let committed = journal.commit(fence, batch).await;
+                tollgate_telemetry::metrics::journal_synced(entries, began.elapsed());
                 drop(writing);
                 let _ = myself.send_message(Message::Note(Note::Committed(opening, committed)));
             });

@@ -136,6 +136,10 @@ impl<T> Shard<T> {
         self.log.empty();
     }
 
+    pub(crate) fn uncommitted_entries(&self) -> usize {
+        self.effects.entries
+    }
+
     /// Whether `take_load` or `take_commit` has something new.
     pub(crate) fn has_work(&self) -> bool {
         let pending =
