@@ -86,7 +86,9 @@ impl Ending {
         match &self.0 {
             Ok(reply) if reply.kind == ReplyKind::Error => CallOutcome::ToolError,
             Ok(_) => CallOutcome::Ok,
-            Err(CallError { cause: Cause::Cancelled, .. }) => CallOutcome::Cancelled,
+            Err(CallError { cause: Cause::Cancelled | Cause::OutOfCredits, .. }) => {
+                CallOutcome::Cancelled
+            }
             Err(CallError { cause: Cause::Superseded { .. }, .. }) => CallOutcome::Superseded,
             Err(CallError { ambiguous: true, .. }) => CallOutcome::Ambiguous,
             Err(_) => CallOutcome::Failed,
