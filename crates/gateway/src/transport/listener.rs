@@ -5,7 +5,6 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::response::Response;
@@ -22,9 +21,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::problem::Problem;
+use super::stall::{HEAD_TIMEOUT, Phase, Watched};
 
-/// How long a connection may take to send a request's head, or sit idle between requests.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(20);
+/// Longer than load balancers and clients keep an idle connection, so that they close it first.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a client may leave what we sent unread.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The largest request head.
@@ -104,29 +104,27 @@ where
     }
 
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let used = AtomicBool::new(false);
+        let phase = Phase::default();
         let service = hyper::service::service_fn(|request| {
-            used.store(true, Ordering::Relaxed);
-            (self.handler)(request, self.peer).map(Ok::<_, Infallible>)
+            phase.head_arrived();
+            (self.handler)(request, self.peer).map(|response| {
+                phase.answered();
+                Ok::<_, Infallible>(response)
+            })
         });
         let mut connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_TIMEOUT)
+            .header_read_timeout(IDLE_TIMEOUT)
             .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(stream), service);
-        let ended = match self.closing.run_until_cancelled(&mut connection).await {
-            Some(ended) => ended,
-            None => {
-                Pin::new(&mut connection).graceful_shutdown();
-                (&mut connection).await
-            }
-        };
-        let parts = connection.into_parts();
-        // An idle connection that has served requests just closes: a 408 could be taken for the
-        // answer to a request that is on its way.
-        let stalled = !parts.read_buf.is_empty() || !used.load(Ordering::Relaxed);
-        if stalled && ended.is_err_and(|error| error.is_timeout()) {
-            let _ = parts.io.into_inner().write_all(head_timeout().as_bytes()).await;
+            .serve_connection(TokioIo::new(Watched::new(stream, phase.clone())), service);
+        if self.closing.run_until_cancelled(&mut connection).await.is_none() {
+            Pin::new(&mut connection).graceful_shutdown();
+            let _ = (&mut connection).await;
+        }
+        // An idle connection just closes: a 408 could be taken for the answer to a request that is on its way.
+        let mut watched = connection.into_parts().io.into_inner();
+        if watched.has_stalled {
+            let _ = watched.stream.write_all(head_timeout().as_bytes()).await;
         }
     }
 }

@@ -13,3 +13,4 @@ mod reply;
 pub(crate) mod routes;
 pub(crate) mod session;
 pub(crate) mod site;
+mod stall;
