@@ -31,6 +31,7 @@ pub struct Admin {
     ledger: Ledger,
     deployment: Arc<dyn Deployment>,
     token_hash: blake3::Hash,
+    overview: Arc<routes::Overview>,
     deleting: Arc<tokio::sync::Mutex<()>>,
     turns: turns::Turns,
 }
@@ -48,6 +49,7 @@ impl Admin {
             ledger,
             deployment,
             token_hash,
+            overview: Arc::default(),
             deleting: Arc::default(),
             turns: Default::default(),
         }

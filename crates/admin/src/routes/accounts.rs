@@ -3,19 +3,19 @@
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tollgate_catalog::{Account, AccountSettings};
 use tollgate_ledger::Totals;
 use tollgate_model::{AccountId, Timestamp};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::access::{Operator, Within};
 use crate::audit::{Audited, audited};
 use crate::problem::Reply;
-use crate::request::{Edit, Names, Page, Paging, Params};
+use crate::request::{Edit, Limit, Names, Page, Paging, Params};
 use crate::{Admin, Problem};
 
 const REPLY_ONLY: &[&str] = &["name", "credited", "balance", "held", "spent"];
@@ -50,16 +50,31 @@ impl AccountView {
     }
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Search {
+    /// Only those with this in their name, in either letter case.
+    search: Option<String>,
+    #[serde(default)]
+    #[param(value_type = Option<usize>, minimum = 1, maximum = 1000)]
+    limit: Limit,
+    cursor: Option<String>,
+}
+
 /// List accounts by name
-#[utoipa::path(get, path = "/v1/accounts", params(Paging), responses((status = OK, body = Page<AccountView>)))]
+#[utoipa::path(get, path = "/v1/accounts", params(Search), responses((status = OK, body = Page<AccountView>)))]
 async fn list_accounts(
     _: Operator,
     State(admin): State<Admin>,
-    Params(paging): Params<Paging>,
+    Params(Search { search, limit, cursor }): Params<Search>,
 ) -> Reply<Page<AccountView>> {
+    let (paging, search) =
+        (Paging { limit, cursor }, search.unwrap_or_default().to_ascii_lowercase());
     let (snapshot, after) = (admin.catalog.snapshot(), paging.after()?);
-    let Page { items, next_cursor } = paging
-        .take(snapshot.accounts(after.as_deref()).map(|account| (account.name.as_str(), account)));
+    let named = snapshot.accounts(after.as_deref()).map(|account| (account.name.as_str(), account));
+    let Page { items, next_cursor } =
+        paging.take(named.filter(|(name, _)| name.to_ascii_lowercase().contains(&search)));
     let names: Vec<_> = items.iter().map(|account| account.name.clone()).collect();
     let totals = admin.ledger.totals_of(&names).await?;
     let items =

@@ -8,8 +8,10 @@ mod credentials;
 mod gateways;
 mod keys;
 mod plans;
+mod playground;
 mod plugins;
 mod skills;
+mod summary;
 mod tokens;
 mod tools;
 mod usage;
@@ -28,6 +30,7 @@ use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub(crate) use self::summary::Overview;
 pub(crate) use self::tools::POLICY_TEST_SUFFIX;
 use crate::description::{self, Preamble};
 use crate::request::{Names, Page, Paging};
@@ -53,8 +56,10 @@ fn guarded() -> Routes {
         .merge(accounts::routes())
         .merge(billing::routes())
         .merge(usage::routes())
+        .merge(summary::routes())
         .merge(gateways::routes())
         .merge(tools::routes())
+        .merge(playground::routes())
         .merge(keys::routes())
         .merge(credentials::routes())
         .nest("/v1/accounts/{account}", capabilities())

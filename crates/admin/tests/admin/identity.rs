@@ -6,6 +6,7 @@ use crate::harness::{Api, OPERATOR};
 
 /// All that an account's token may do. A new operation is closed to it until it is named here.
 const TENANTS_OPERATIONS: &str = "get_account list_calls get_call read_feed get_usage \
+    summarize_account call_tool \
     list_gateways get_gateway list_tools list_keys create_key get_key revoke_key \
     list_credentials get_credential put_credential delete_credential \
     list_connectors get_connector put_connector patch_connector refresh_connector delete_connector \

@@ -8,4 +8,5 @@ mod description;
 mod gateways;
 mod harness;
 mod identity;
+mod summaries;
 mod workers;
