@@ -8,6 +8,7 @@ mod cli;
 mod clients;
 mod cluster;
 mod connectors;
+mod console;
 mod crate_graph;
 mod lifecycle;
 mod money;

@@ -125,7 +125,8 @@ impl Node {
         let admin = Admin::new(catalog.clone(), ledger.clone(), Arc::new(deployment), &admin_token);
         let probes = Probes::new(ledger.clone(), cluster.clone());
         let first_key = bootstrap(&admin, &probes, cluster.clone()).await?;
-        ports::serve(admin_port, admin.router());
+        let console = tollgate_console::Settings { jaeger_url: settings.jaeger_url.clone() };
+        ports::serve(admin_port, admin.router().merge(tollgate_console::router(console)));
         tokio::spawn(admin.run());
         data_dir.write(ADMIN_URL_FILE, admin_url.as_str())?;
 

@@ -65,6 +65,10 @@ pub struct Settings {
     #[arg(long, env = "TOLLGATE_TLS_KEY", value_name = "FILE")]
     pub tls_key: Option<PathBuf>,
 
+    /// Where a browser finds Jaeger: the console then links each call to its trace
+    #[arg(long, env = "TOLLGATE_JAEGER_URL", value_name = "URL", value_parser = http_url)]
+    pub jaeger_url: Option<Url>,
+
     /// Which log lines are written, such as `warn,tollgate=debug`
     #[arg(long, env = "TOLLGATE_LOG", default_value = DEFAULT_LOG_FILTER, value_name = "FILTER")]
     pub log: String,
