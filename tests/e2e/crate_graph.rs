@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["dispatch"],
     &["ledger", "limiter"],
     &["catalog"],
-    &["plugin", "connector", "computer", "browser", "web", "skills"],
+    &["plugin", "saves", "connector", "computer", "browser", "web", "skills"],
     &["sandbox", "openapi"],
     &["egress", "media"],
     &["cluster"],

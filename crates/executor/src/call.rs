@@ -40,7 +40,7 @@ pub(crate) async fn run(worker: &Inner, mut job: Job, mut hold: Hold, line: Line
         let place = match job.session() {
             None => None,
             Some(workspace) => tokio::select! {
-                place = worker.sessions.enter(workspace, job.run.as_ref()) => Some(place?),
+                place = worker.sessions.enter_for(&job, workspace) => Some(place?),
                 cause = line.stop.ordered() => return Err(Fault::Clear(cause)),
             },
         };
@@ -52,7 +52,12 @@ pub(crate) async fn run(worker: &Inner, mut job: Job, mut hold: Hold, line: Line
                 cause = meter::run_out(&mut hold, &job.price, &call) => cause,
             }
         };
-        until_stopped(worker.tools.run(&job, &call, place.as_ref()), must_stop, &call).await
+        let ran =
+            until_stopped(worker.tools.run(&job, &call, place.as_ref()), must_stop, &call).await;
+        match &place {
+            Some(place) => place.conclude(ran).await,
+            None => ran,
+        }
     };
     let ending = match ending.instrument(span).await {
         Ok(reply) => Ending(Ok(reply)),

@@ -14,5 +14,6 @@ mod session;
 mod tools;
 mod worker;
 
+pub use session::InCluster;
 pub use tools::Toolkit;
 pub use worker::{Parts, SandboxLimits, Worker};

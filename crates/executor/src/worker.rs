@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 use tollgate_catalog::{Catalog, Connections};
-use tollgate_cluster::{Cluster, StartError, Supervisor};
+use tollgate_cluster::{StartError, Supervisor};
 use tollgate_dispatch::{
     Chore, ChoreError, Ending, Execute, Host, Job, Line, Pass, Refusal, Relay, Settled,
 };
@@ -13,7 +13,7 @@ use tollgate_ledger::Hold;
 use tollgate_model::{NodeId, WorkspaceId};
 use tollgate_store::Documents;
 
-use crate::session::Sessions;
+use crate::session::{InCluster, Sessions};
 use crate::tools::{Toolkit, Tools};
 use crate::{call, chores};
 
@@ -33,7 +33,7 @@ pub struct Parts {
     pub documents: Arc<dyn Documents>,
     pub toolkit: Toolkit,
     pub limits: SandboxLimits,
-    pub cluster: Option<Cluster>,
+    pub cluster: Option<InCluster>,
 }
 
 /// This node's executor.
@@ -49,6 +49,7 @@ pub(crate) struct Inner {
 impl Worker {
     pub async fn start(root: &Supervisor, parts: Parts) -> Result<Self, StartError> {
         let Parts { node, catalog, connections, documents, toolkit, limits, cluster } = parts;
+        let cluster = cluster.map(|cluster| (cluster, toolkit.sandboxes.clone()));
         let tools = Tools::new(toolkit, catalog.clone(), connections, limits);
         let sessions =
             Sessions::start(root, catalog, documents, tools.connectors.clone(), cluster).await?;

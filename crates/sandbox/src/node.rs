@@ -42,6 +42,11 @@ impl Sandboxes {
         Ok(Self(Arc::new(started.map_err(Unavailable::isolation)??)))
     }
 
+    /// Whether a data folder has ever had a workspace. It works where sandboxes do not.
+    pub fn has_workspaces(data_dir: &std::path::Path) -> bool {
+        data_dir.join("workspaces/accounts").exists()
+    }
+
     pub fn report(&self) -> &Report {
         &self.0.report
     }

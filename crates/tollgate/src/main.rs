@@ -7,6 +7,7 @@ mod data_dir;
 mod deployment;
 mod doctor;
 mod membership;
+mod migrate;
 mod node;
 mod ports;
 mod serve;
@@ -44,6 +45,8 @@ enum Command {
     Backup(tollgate_cli::Remote<tollgate_cli::Download>),
     /// Make a data folder from a backup
     Restore(backup::Restore),
+    /// Copy a stopped single node, with its workspaces, into a new cluster
+    Migrate(migrate::Migrate),
 }
 
 fn main() -> ExitCode {
@@ -64,6 +67,7 @@ fn run() -> anyhow::Result<ExitCode> {
             Command::Doctor(settings) => doctor::run(*settings).await,
             Command::Client(command) => tollgate_cli::run(*command, Cli::command()).await,
             Command::Backup(remote) => Ok(tollgate_cli::conclude(backup::backup(remote).await)),
+            Command::Migrate(wish) => Ok(tollgate_cli::conclude(migrate::run(wish).await)),
             Command::Restore(from) => Ok(tollgate_cli::conclude(backup::restore(from).await)),
         }
     });

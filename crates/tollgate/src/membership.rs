@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use futures::FutureExt;
 use tokio::net::TcpListener;
 use tollgate_admin::Admin;
@@ -11,14 +11,17 @@ use tollgate_catalog::Catalog;
 use tollgate_cluster::{Cluster, Joining, NodeRole, Profile, Supervisor};
 use tollgate_dispatch::grpc::Service;
 use tollgate_dispatch::{Dispatcher, Host, Offer};
-use tollgate_executor::Worker;
+use tollgate_executor::{InCluster, Toolkit, Worker};
 use tollgate_gateway::{Gateway, Peers, Probes};
 use tollgate_ledger::Ledger;
 use tollgate_limiter::Limiter;
 use tollgate_model::{NodeId, SecretKey};
+use tollgate_saves::{Bucket, Saves};
 use tollgate_store::Store;
+use url::Url;
 
 use crate::settings::ClusterSettings;
+use crate::toolkit::{Finding, Verdict};
 
 /// The time in which the others learn of a node that has joined, and of what it offers.
 const INTRODUCTION: Duration = Duration::from_millis(500);
@@ -44,6 +47,39 @@ pub async fn prepare(
         session_capacity: settings.max_sessions,
     };
     Ok(Some(Cluster::prepare(store, secret, listener, profile).await?))
+}
+
+/// Tries the object store, so that a mistake in its settings shows now and not at the first call.
+pub async fn open_bucket(url: Option<&Url>) -> anyhow::Result<Option<Bucket>> {
+    let Some(url) = url else { return Ok(None) };
+    // These errors repeat their causes in their own words.
+    let unusable = |error| anyhow!("cannot use --object-store: {error}");
+    let bucket = Bucket::open(url).map_err(unusable)?;
+    bucket.check().await.map_err(unusable)?;
+    Ok(Some(bucket))
+}
+
+/// What a worker needs in a cluster.
+pub async fn equip(
+    cluster: Cluster,
+    settings: &ClusterSettings,
+    (store, id): (&Store, &NodeId),
+    toolkit: &Toolkit,
+    findings: &mut Vec<Finding>,
+) -> anyhow::Result<InCluster> {
+    let saves =
+        Saves::new(store.documents(), open_bucket(settings.object_store.as_ref()).await?, id);
+    if let Some(sandboxes) = &toolkit.sandboxes {
+        saves
+            .drop_stale_copies(sandboxes)
+            .await
+            .context("cannot check this worker's workspaces")?;
+        if !saves.has_bucket() {
+            let risk = "With no --object-store, a workspace is lost if it is used while its worker is away.";
+            findings.push(Finding::new(Verdict::Note, risk));
+        }
+    }
+    Ok(InCluster { cluster, saves })
 }
 
 /// A node's ties to the others.

@@ -65,7 +65,7 @@ impl Node {
         let (opened, assembled) =
             tokio::join!(open_store(settings, &data_dir), OptionFuture::from(assembling));
         let (toolkit, findings) = assembled.transpose()?.unzip();
-        let store = opened?;
+        let (store, mut findings) = (opened?, findings.unwrap_or_default());
         let offer = toolkit.as_ref().map(offer_of);
         let builtins = offer.as_ref().map(|offer| offer.builtins.clone()).unwrap_or_default();
         let catalog = Catalog::open(store.documents(), &secret, builtins).await?;
@@ -81,6 +81,11 @@ impl Node {
         };
         let connections =
             Connections::new(catalog.clone(), egress.clone(), site.public_url.clone());
+
+        let in_cluster = cluster.clone().zip(toolkit.as_ref()).map(|(cluster, toolkit)| {
+            membership::equip(cluster, &settings.cluster, (&store, &id), toolkit, &mut findings)
+        });
+        let in_cluster = OptionFuture::from(in_cluster).await.transpose()?;
 
         let root = Supervisor::start().await;
         let routes = joining.as_ref().map_or_else(Routes::sole, Joining::routes);
@@ -98,7 +103,7 @@ impl Node {
                     in_all: settings.tools.max_sandboxes,
                     per_account: settings.tools.max_sandboxes_per_account,
                 },
-                cluster: cluster.clone(),
+                cluster: in_cluster,
             };
             Worker::start(&root, parts)
         });
@@ -159,7 +164,7 @@ impl Node {
             site,
             admin_url,
             data_dir,
-            findings: findings.unwrap_or_default(),
+            findings,
             first_key,
             drain_asked,
             root,

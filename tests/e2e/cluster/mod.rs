@@ -1,8 +1,11 @@
 //! Clusters of real processes. Starting one is costly, so each test proves several things.
 
 mod faults;
+mod jaeger;
 mod roles;
+mod services;
 mod sharing;
+mod workspaces;
 
 use serde_json::{Value, json};
 
@@ -14,6 +17,11 @@ fn computer() -> Value {
 
 fn chat(client: &Client, name: &str) -> Client {
     client.with("x-chat-id", name)
+}
+
+/// Waits until a gateway knows of a worker that has sandboxes.
+async fn sees_a_worker(client: &Client) {
+    eventually("tools are listed", async || client.tools().await.pop()).await;
 }
 
 /// Tries a command again for as long as the cluster says that it ran nothing and will be back.

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::{chat, computer};
+use super::{chat, computer, sees_a_worker};
 use crate::support::node::Launch;
 use crate::support::upstream::Mock;
 use crate::support::{Client, Cluster, Node, Sleeper, client};
@@ -79,6 +79,7 @@ async fn with_a_node_for_each_role() {
 
     let worker = cluster.launch(4, "executor").env("TOLLGATE_MAX_SESSIONS", "2");
     let cluster = cluster.add(vec![worker]).await;
+    tokio::join!(sees_a_worker(&clients[0]), sees_a_worker(&clients[1]));
     exercise(&cluster.nodes[0], &clients[0], &clients[1]).await;
 
     let full = chat(&clients[0], "third").with("accept", "application/json").bash("true").await;

@@ -57,7 +57,7 @@ async fn one_budget_and_one_rate_limit_hold_across_nodes_and_a_move() {
 
 #[tokio::test]
 async fn a_rolling_restart_under_load_fails_no_call() {
-    let mut cluster = Cluster::new().start(&[ALL_ROLES; 3]).await;
+    let mut cluster = Cluster::new().env("TOLLGATE_DRAIN_DELAY", "2s").start(&[ALL_ROLES; 3]).await;
     let upstream = Mock::paying(|seen| seen.says("paid")).await;
     cluster.nodes[0].put("/v1/connectors/bank", upstream.definition()).await;
     let mut gateway = computer();

@@ -28,6 +28,8 @@ use crate::{
 
 /// How long work waits for a worker to accept it.
 const PATIENCE: Duration = Duration::from_secs(4);
+/// How long it waits when none has room.
+const NEWS: Duration = Duration::from_millis(700);
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 const NO_WORKER: &str = "no worker that can do this is running and has room";
@@ -110,8 +112,9 @@ impl Dispatcher {
             message: format!("Nothing was run, because {why}. Try again shortly"),
         };
         let digest = session.map(WorkspaceId::digest);
-        let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
+        let (mut deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
         loop {
+            let asked = Instant::now();
             let place = match &digest {
                 Some(digest) => self.locate(digest, need).await,
                 None => self.any_worker(need).ok_or(PlaceError::Full),
@@ -119,11 +122,18 @@ impl Dispatcher {
             let refusal = match place {
                 Ok(place) => match self.knock(place, session).await {
                     Ok(reached) => return Ok(reached),
-                    Err(refusal) => refusal.to_string(),
+                    Err(Refusal::Unavailable(why)) => why,
+                    Err(Refusal::Elsewhere) => {
+                        // A worker that is handing the session over answers once it has saved it.
+                        deadline += asked.elapsed();
+                        Refusal::Elsewhere.to_string()
+                    }
                 },
-                Err(PlaceError::Full) if self.offers.is_met(need) => return Err(busy(NO_WORKER)),
-                // One may have joined in this very moment.
-                Err(PlaceError::Full) => NO_WORKER.into(),
+                Err(PlaceError::Full) => {
+                    // Only a worker that has just joined could help, and news of that comes soon.
+                    (deadline, pause) = (deadline.min(asked + NEWS), LONGEST_PAUSE);
+                    NO_WORKER.into()
+                }
                 Err(PlaceError::Unavailable(_)) => "the session's worker does not answer".into(),
             };
             if let Some(digest) = &digest {

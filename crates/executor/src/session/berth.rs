@@ -76,6 +76,17 @@ impl Berth {
         self.has_sandbox.load(Ordering::Acquire)
     }
 
+    /// Whether anything runs in the sandbox. In doubt, something does.
+    pub async fn may_have_jobs(&self) -> bool {
+        let sandbox = self.live.lock().await.as_ref().map(|live| live.seated.sandbox.clone());
+        match sandbox.filter(Sandbox::is_alive) {
+            Some(sandbox) => {
+                !sandbox.status().await.is_ok_and(|status| status.processes.is_empty())
+            }
+            None => false,
+        }
+    }
+
     /// Has the sandbox stopped soon, and in any case before another call gets it.
     pub fn condemn(self: &Arc<Self>) {
         self.is_condemned.store(true, Ordering::Release);

@@ -5,6 +5,8 @@ pub(crate) mod berth;
 mod history;
 mod registry;
 mod run;
+mod saving;
+mod steward;
 mod tenure;
 
 use std::sync::Arc;
@@ -12,14 +14,17 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tollgate_catalog::Catalog;
-use tollgate_cluster::{Cluster, Slot, StartError, Supervisor};
-use tollgate_dispatch::{Cause, Pass, Refusal, Stop};
+use tollgate_cluster::{Slot, StartError, Supervisor};
+use tollgate_dispatch::{Cause, Job, Pass, Refusal, Stop};
 use tollgate_model::{AccountId, RunId, WorkspaceId};
+use tollgate_sandbox::Sandboxes;
+use tollgate_saves::Custody;
 use tollgate_store::Documents;
 use tollgate_telemetry::metrics;
 
 use self::berth::{Berth, Use};
 use self::registry::{Message, Registry};
+pub use self::tenure::InCluster;
 use self::tenure::{Stay, Tenures};
 use crate::tools::connectors::Connectors;
 
@@ -34,7 +39,9 @@ pub(crate) struct Place {
     pub stop: Stop,
     _owned: TaskTrackerToken,
     /// Only in a cluster.
-    _stay: Option<Stay>,
+    stay: Option<Stay>,
+    /// Only in a cluster, and for work that uses them.
+    files: Option<Arc<Custody>>,
 }
 
 /// A call on its way down the tree.
@@ -68,7 +75,8 @@ impl Calls {
             run: entry.run,
             stop: self.stop.clone(),
             _owned: self.in_flight.token(),
-            _stay: entry.stay,
+            stay: entry.stay,
+            files: None,
         };
         let _ = entry.admit.send(self.stop.cause().cloned().map_or(Ok(place), Err));
     }
@@ -85,6 +93,10 @@ impl Drop for Calls {
     fn drop(&mut self) {
         self.stop.order(restarted());
     }
+}
+
+fn account_deleted() -> Cause {
+    Cause::broke("account_deleted", "The account was deleted")
 }
 
 fn restarted() -> Cause {
@@ -106,11 +118,14 @@ impl Sessions {
         catalog: Catalog,
         documents: Arc<dyn Documents>,
         connectors: Connectors,
-        cluster: Option<Cluster>,
+        cluster: Option<(InCluster, Option<Sandboxes>)>,
     ) -> Result<Self, StartError> {
-        let registry = Registry { catalog, documents: documents.clone(), connectors };
+        let registry =
+            Registry { catalog: catalog.clone(), documents: documents.clone(), connectors };
         let registry = root.supervise("executor", move || (registry.clone(), ())).await?;
-        let tenures = cluster.map(|cluster| Tenures::new(cluster, registry.clone()));
+        let tenures = cluster.map(|(cluster, sandboxes)| {
+            Tenures::new(cluster, sandboxes, catalog, registry.clone())
+        });
         Ok(Self { registry, room: Arc::new(Semaphore::new(MAX_ENTERING)), documents, tenures })
     }
 
@@ -129,9 +144,30 @@ impl Sessions {
         }
     }
 
+    /// Enters a session, and waits until its files are on this node.
+    pub async fn enter(
+        &self,
+        workspace: &WorkspaceId,
+        run: Option<&RunId>,
+    ) -> Result<Place, Cause> {
+        let mut place = self.enter_without_files(workspace, run).await?;
+        if let Some(stay) = place.stay.clone() {
+            place.files = Box::pin(stay.files()).await?;
+        }
+        Ok(place)
+    }
+
+    /// Enters for a call, which may be there only for its run.
+    pub async fn enter_for(&self, job: &Job, workspace: &WorkspaceId) -> Result<Place, Cause> {
+        match job.tool.needs_workspace {
+            true => self.enter(workspace, job.run.as_ref()).await,
+            false => self.enter_without_files(workspace, job.run.as_ref()).await,
+        }
+    }
+
     /// Arrival here decides the order of runs. A call of a new run is admitted only when all that
     /// the old run started is dead.
-    pub async fn enter(
+    async fn enter_without_files(
         &self,
         workspace: &WorkspaceId,
         run: Option<&RunId>,
@@ -162,14 +198,13 @@ impl Sessions {
         Ok(futures::future::join_all(closing).await.len())
     }
 
-    /// Closes an account's sessions, and forgets its runs.
+    /// Closes an account's sessions, and forgets its runs and its saved files.
     pub async fn purge(&self, account: &AccountId) -> Result<(), Cause> {
         let own = account.clone();
-        self.close(
-            move |workspace| workspace.account == own,
-            Cause::broke("account_deleted", "The account was deleted"),
-        )
-        .await?;
+        self.close(move |workspace| workspace.account == own, account_deleted()).await?;
+        if let Some(tenures) = &self.tenures {
+            tenures.purge(account).await?;
+        }
         history::forget(&*self.documents, account).await
     }
 

@@ -1,40 +1,53 @@
-//! A session's time on this node of a cluster, from taking its lease to giving that up. Each has a
-//! task, its steward, which ends it when it is idle, the node drains, or the lease is lost.
+//! A session's time on this node of a cluster, from taking its lease to giving that up. Work is
+//! counted in and out, so that a session moves only between calls.
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use dashmap::DashMap;
 use parking_lot::Mutex;
-use tokio::sync::{oneshot, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::sync::{OnceCell, watch};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tollgate_cluster::{AcquireError, Cluster, SessionLease, Slot};
+use tollgate_catalog::Catalog;
+use tollgate_cluster::{Cluster, Slot};
 use tollgate_dispatch::{Cause, Refusal};
-use tollgate_model::WorkspaceId;
-use tollgate_store::Change;
+use tollgate_model::{AccountId, WorkspaceId};
+use tollgate_sandbox::Sandboxes;
+use tollgate_saves::{Custody, Saves};
+use tollgate_store::{Change, Version};
 
 use super::berth::Berth;
 use super::registry::Message;
+use super::steward::Steward;
 
-const TICK: Duration = Duration::from_secs(2);
-/// How long after its last call a session with no sandbox stays.
-const LINGER: Duration = Duration::from_secs(30);
-/// How long new calls are held back so that a draining node's session can move between two calls.
-/// If one runs on for longer, they are served here after all.
-const LULL: Duration = Duration::from_secs(1);
+/// What a worker has only in a cluster.
+pub struct InCluster {
+    pub cluster: Cluster,
+    pub saves: Saves,
+}
 
 pub(super) struct Tenures {
-    cluster: Cluster,
-    registry: Slot<Message>,
+    pub cluster: Cluster,
+    pub saves: Saves,
+    pub sandboxes: Option<Sandboxes>,
+    pub catalog: Catalog,
+    pub registry: Slot<Message>,
     live: DashMap<WorkspaceId, Arc<Tenure>>,
     stewards: TaskTracker,
 }
 
-struct Tenure {
-    workspace: WorkspaceId,
+pub(super) struct Tenure {
+    pub tenures: Arc<Tenures>,
+    pub workspace: WorkspaceId,
+    /// Its fence and its epoch.
+    pub lease: OnceLock<(Change, Version)>,
+    /// From the first call that needs them.
+    pub files: OnceCell<Arc<Custody>>,
+    /// Its account is being deleted.
+    pub purged: CancellationToken,
     door: watch::Sender<Door>,
-    fence: OnceLock<Change>,
     berth: Mutex<Weak<Berth>>,
 }
 
@@ -45,7 +58,7 @@ struct Door {
 }
 
 #[derive(Clone, PartialEq)]
-enum Phase {
+pub(super) enum Phase {
     /// Claims wait: for the lease, or for a lull.
     Waiting,
     Open,
@@ -56,22 +69,34 @@ enum Phase {
 }
 
 /// Keeps a tenure from ending, unless its lease is lost.
-pub(super) struct Stay(Arc<Tenure>);
+pub(super) struct Stay {
+    pub tenure: Arc<Tenure>,
+}
 
 impl Stay {
+    pub fn lease(&self) -> &(Change, Version) {
+        self.tenure.lease.get().expect("a tenure opens only with its lease")
+    }
+
     /// A commit that includes this fails once the session has another owner.
     pub fn fence(&self) -> Change {
-        self.0.fence.get().expect("a tenure opens only with its lease").clone()
+        self.lease().0.clone()
     }
 
     pub fn is_in(&self, berth: Weak<Berth>) {
-        *self.0.berth.lock() = berth;
+        *self.tenure.berth.lock() = berth;
+    }
+}
+
+impl Clone for Stay {
+    fn clone(&self) -> Self {
+        self.tenure.stay_if(|_| true).expect("it may always enter")
     }
 }
 
 impl Drop for Stay {
     fn drop(&mut self) {
-        self.0.door.send_if_modified(|door| {
+        self.tenure.door.send_if_modified(|door| {
             door.stays -= 1;
             door.last_used = Instant::now();
             door.stays == 0 && door.phase != Phase::Open
@@ -80,8 +105,14 @@ impl Drop for Stay {
 }
 
 impl Tenures {
-    pub fn new(cluster: Cluster, registry: Slot<Message>) -> Arc<Self> {
-        Arc::new(Self { cluster, registry, live: DashMap::new(), stewards: TaskTracker::new() })
+    pub fn new(
+        InCluster { cluster, saves }: InCluster,
+        sandboxes: Option<Sandboxes>,
+        catalog: Catalog,
+        registry: Slot<Message>,
+    ) -> Arc<Self> {
+        let (live, stewards) = Default::default();
+        Arc::new(Self { cluster, saves, sandboxes, catalog, registry, live, stewards })
     }
 
     pub async fn claim(self: &Arc<Self>, workspace: &WorkspaceId) -> Result<Stay, Refusal> {
@@ -114,101 +145,40 @@ impl Tenures {
         self.stewards.wait().await;
     }
 
+    /// Ends the account's tenures unsaved, and removes what was saved.
+    pub async fn purge(&self, account: &AccountId) -> Result<(), Cause> {
+        let own = self.live.iter().filter(|tenure| tenure.workspace.account == *account);
+        let own: Vec<_> = own.map(|tenure| tenure.clone()).collect();
+        own.iter().for_each(|tenure| tenure.purged.cancel());
+        for tenure in own {
+            let _ = tenure
+                .door
+                .subscribe()
+                .wait_for(|door| matches!(door.phase, Phase::Ended(_)))
+                .await;
+        }
+        self.saves.purge(account).await.map_err(|error| Cause::Busy { message: error.to_string() })
+    }
+
     fn begin(self: &Arc<Self>, workspace: &WorkspaceId) -> Arc<Tenure> {
         let door =
             watch::Sender::new(Door { phase: Phase::Waiting, stays: 0, last_used: Instant::now() });
-        let (fence, berth) = Default::default();
-        let tenure = Arc::new(Tenure { workspace: workspace.clone(), door, fence, berth });
-        let mut end = End { tenures: self.clone(), tenure: tenure.clone(), refusal: None };
-        self.stewards.spawn(async move { end.serve().await });
+        let (lease, files, purged, berth) = Default::default();
+        let (tenures, workspace) = (self.clone(), workspace.clone());
+        let tenure = Arc::new(Tenure { tenures, workspace, lease, files, purged, door, berth });
+        self.stewards.spawn(Steward::new(tenure.clone()).serve());
         tenure
-    }
-
-    async fn steward(&self, tenure: &Tenure, lease: SessionLease) {
-        tenure.fence.get_or_init(|| lease.fence());
-        tenure.set(Phase::Open);
-        tokio::select! {
-            biased;
-            () = lease.lost() => return self.evict(tenure, Cause::broke("session_moved", "This worker lost touch with the cluster, and the session has moved")).await,
-            () = self.until_vacant(tenure) => {}
-        }
-        self.close(tenure, Cause::shutting_down()).await;
-        if let Err(error) = lease.release().await {
-            tracing::warn!(%error, "a session stays placed on this node");
-        }
-    }
-
-    /// Returns with the door shut and nobody inside.
-    async fn until_vacant(&self, tenure: &Tenure) {
-        loop {
-            tokio::select! {
-                () = sleep(TICK) => if !tenure.has_sandbox() && tenure.shut_if_idle_for(LINGER) {
-                    return;
-                },
-                () = self.cluster.draining() => {
-                    tenure.set(Phase::Waiting);
-                    if tenure.is_vacant_within(LULL).await && tenure.shut_if_idle_for(Duration::ZERO) {
-                        return;
-                    }
-                    tenure.set(Phase::Open);
-                    sleep(LULL / 4).await;
-                }
-            }
-        }
-    }
-
-    /// Stops all that the session has. A call that was on its way in needs telling too.
-    async fn evict(&self, tenure: &Tenure, cause: Cause) {
-        tenure.set(Phase::Shut);
-        loop {
-            let is_vacant = tenure.door.borrow().stays == 0;
-            self.close(tenure, cause.clone()).await;
-            if is_vacant {
-                return;
-            }
-            tenure.is_vacant_within(LULL / 10).await;
-        }
-    }
-
-    /// Stops its calls and its sandbox, and has it forget its runs: others may add to those.
-    async fn close(&self, tenure: &Tenure, cause: Cause) {
-        let (closed, closing) = oneshot::channel();
-        let _ = self.registry.ready().await.cast(Message::CloseOne(
-            tenure.workspace.clone(),
-            cause,
-            closed,
-        ));
-        let _ = closing.await;
-    }
-}
-
-/// Ends a tenure when it is dropped, so that no claim waits on a steward that has panicked.
-struct End {
-    tenures: Arc<Tenures>,
-    tenure: Arc<Tenure>,
-    refusal: Option<Refusal>,
-}
-
-impl End {
-    async fn serve(&mut self) {
-        match self.tenures.cluster.acquire(&self.tenure.workspace.digest()).await {
-            Ok(lease) => self.tenures.steward(&self.tenure, lease).await,
-            Err(AcquireError::Elsewhere) => self.refusal = Some(Refusal::Elsewhere),
-            Err(error) => self.refusal = Some(Refusal::Unavailable(error.to_string())),
-        }
-    }
-}
-
-impl Drop for End {
-    fn drop(&mut self) {
-        self.tenures.live.remove(&self.tenure.workspace);
-        self.tenure.set(Phase::Ended(self.refusal.take()));
     }
 }
 
 impl Tenure {
-    fn set(&self, phase: Phase) {
+    pub fn set(&self, phase: Phase) {
         self.door.send_modify(|door| door.phase = phase);
+    }
+
+    pub fn end(&self, refusal: Option<Refusal>) {
+        self.tenures.live.remove(&self.workspace);
+        self.set(Phase::Ended(refusal));
     }
 
     fn stay_if(self: &Arc<Self>, may_enter: impl FnOnce(&Door) -> bool) -> Option<Stay> {
@@ -218,10 +188,10 @@ impl Tenure {
             door.stays += u32::from(has_entered);
             false
         });
-        has_entered.then(|| Stay(self.clone()))
+        has_entered.then(|| Stay { tenure: self.clone() })
     }
 
-    fn shut_if_idle_for(&self, time: Duration) -> bool {
+    pub fn shut_if_idle_for(&self, time: Duration) -> bool {
         self.door.send_if_modified(|door| {
             let is_idle = door.stays == 0 && door.last_used.elapsed() >= time;
             if is_idle {
@@ -231,11 +201,20 @@ impl Tenure {
         })
     }
 
-    async fn is_vacant_within(&self, time: Duration) -> bool {
+    pub async fn is_vacant_within(&self, time: Duration) -> bool {
         timeout(time, self.door.subscribe().wait_for(|door| door.stays == 0)).await.is_ok()
     }
 
-    fn has_sandbox(&self) -> bool {
-        self.berth.lock().upgrade().is_some_and(|berth| berth.has_sandbox())
+    pub fn is_vacant(&self) -> bool {
+        self.door.borrow().stays == 0
+    }
+
+    pub fn is_unused_since(&self, time: Instant) -> bool {
+        let door = self.door.borrow();
+        door.stays == 0 && door.last_used < time
+    }
+
+    pub fn berth(&self) -> Option<Arc<Berth>> {
+        self.berth.lock().upgrade()
     }
 }

@@ -1,0 +1,135 @@
+//! Workspaces outlive their workers, and a single node's come along into a cluster.
+
+use std::path::Path;
+
+use reqwest::Method;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::services::Service;
+use super::{chat, computer, owner, sees_a_worker, served};
+use crate::support::cluster::{ALL_ROLES, SECRET_KEY};
+use crate::support::node::Launch;
+use crate::support::{Cluster, eventually};
+
+const FURNISH: &str = "rm README.md; mkdir -p bin; printf '#!/bin/sh\\necho ran' > bin/run; chmod 750 bin/run; ln -s bin/run link; \
+    ln bin/run again; head -c 10M /dev/urandom > big; cksum big > sum";
+const INSPECT: &str = "ls; ./link; stat -c '%a %h' again; cksum big | cmp - sum; touch big";
+const FURNISHED: &str = "again\nbig\nbin\nlink\nsum\nran\n750 2\n";
+
+/// The contents of every file below a folder.
+fn objects(folder: &Path) -> Vec<Vec<u8>> {
+    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths
+        .flat_map(|path| std::fs::read(&path).map_or_else(|_| objects(&path), |bytes| vec![bytes]))
+        .collect()
+}
+
+#[tokio::test]
+async fn in_s3_a_drain_loses_nothing_and_a_crash_is_told() {
+    let s3 = Service::seaweedfs().await;
+    let mut cluster = s3
+        .stores_for(Cluster::new())
+        .start(&["gateway,ledger,limiter", "executor", "executor"])
+        .await;
+    let client = chat(&cluster.tenant("acme", 1000, computer()).await[0], "work");
+    sees_a_worker(&client).await;
+    client.bash(FURNISH).await.result();
+    let first = owner(&cluster.nodes[0], "work").await;
+    cluster.nodes[0].admin(Method::POST, &format!("/v1/nodes/n{first}/drain"), Value::Null).await;
+    eventually("the session has moved", async || {
+        let answer = client.bash(INSPECT).await;
+        assert_eq!(answer.result()["content"], json!([{"type": "text", "text": FURNISHED}]));
+        let records = cluster.nodes[0].get("/v1/sessions").await;
+        (records["items"][0]["node"] == format!("n{}", 3 - first)).then_some(())
+    })
+    .await;
+    cluster.nodes[first].restart().await;
+    cluster.nodes[first].ready().await;
+
+    client.bash("echo result > /mnt/user-data/outputs/report").await.result();
+    cluster.nodes[3 - first].signal(Signal::KILL);
+    let after =
+        served(&client, "cat /mnt/user-data/outputs/report; ./link; echo newer > marker").await;
+    let as_of = after.result()["_meta"]["dev.tollgate/files-as-of"].as_str().unwrap();
+    assert_eq!(after.text(), "result\nran\n");
+    assert!(after.result()["content"][1]["text"].as_str().unwrap().contains(as_of), "{after:?}");
+    assert_eq!(client.bash("true").await.result()["content"].as_array().unwrap().len(), 1);
+
+    // The worker that crashed still has its own, older copy.
+    cluster.nodes[3 - first].restart().await;
+    cluster.nodes[3 - first].ready().await;
+    cluster.nodes[first].signal(Signal::TERM);
+    cluster.nodes[first].exit().await;
+    assert_eq!(
+        client.bash("cat marker").await.result()["content"],
+        json!([{"type": "text", "text": "newer\n"}])
+    );
+}
+
+#[tokio::test]
+async fn a_single_node_migrates_whole_and_its_workspaces_go_with_their_account() {
+    let mut single = Launch::new().env("TOLLGATE_SECRET_KEY", SECRET_KEY).start().await;
+    let client = single.tenant("acme", 100, computer()).await.with("x-run-id", "new");
+    client.with("x-run-id", "old").bash("true").await.result();
+    let paid = client.with("idempotency-key", "once").bash(FURNISH).await;
+    let (bucket, records) = (tempfile::tempdir().unwrap(), single.calls("acme").await);
+    let url = format!("file://{}", bucket.path().display());
+    let cluster = Cluster::new().env("TOLLGATE_OBJECT_STORE", &url);
+    let launch = single.launch.clone().env("TOLLGATE_DATABASE_URL", &cluster.database_url);
+    let migrate = |args: &[&str], says: &str| {
+        let output = launch.command("migrate").args(args).output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(text.contains(says), "{text}");
+        output.status.success()
+    };
+    assert!(!migrate(&["--object-store", &url], "in use"));
+    single.signal(Signal::TERM);
+    single.exit().await;
+    assert!(!migrate(&[], "need --object-store"));
+    assert!(migrate(&["--object-store", &url], "workspaces: 1"));
+    assert!(
+        launch.clone().try_start().await.err().unwrap().contains("a single node's data folder")
+    );
+    // A first start with the wrong key must not shut the right one out.
+    assert!(
+        cluster
+            .launch(0, ALL_ROLES)
+            .env("TOLLGATE_SECRET_KEY", "x".repeat(32))
+            .try_start()
+            .await
+            .is_err()
+    );
+
+    let mut cluster = cluster.start(&[ALL_ROLES]).await;
+    let node = &mut cluster.nodes[0];
+    let client = client.at(&node.mcp);
+    assert_eq!((node.calls("acme").await, node.settled("acme").await), (records, 2));
+    assert_eq!(client.with("idempotency-key", "once").bash(FURNISH).await.bill(), paid.bill());
+    assert_eq!(
+        client.with("x-run-id", "old").bash("true").await.error()["data"]["superseded_by"],
+        "new"
+    );
+    assert_eq!(
+        client.bash(INSPECT).await.result()["content"],
+        json!([{"type": "text", "text": FURNISHED}])
+    );
+
+    // What a background job does is saved with no call, and what it deletes is collected.
+    client.bash("(sleep 4; rm big; echo from-$((1 + 1))-background > late) &").await.result();
+    eventually("the home folder is saved", async || {
+        let all = objects(bucket.path()).concat();
+        (all.len() < 1 << 20 && String::from_utf8_lossy(&all).contains("from-2-background"))
+            .then_some(())
+    })
+    .await;
+    // A worker that comes back before any other has had the workspace keeps its own files.
+    client.bash("echo unsaved > late").await.result();
+    node.restart().await;
+    assert_eq!(served(&client, "cat late").await.text(), "unsaved\n");
+
+    node.delete("/v1/accounts/acme").await;
+    eventually("no object is left", async || objects(bucket.path()).is_empty().then_some(())).await;
+    let anew = node.tenant("acme", 100, computer()).await;
+    assert_eq!(anew.bash("ls").await.text(), "README.md\n");
+}
