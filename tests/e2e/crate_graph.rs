@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["dispatch"],
     &["ledger", "limiter"],
     &["catalog"],
-    &["plugin", "saves", "connector", "computer", "browser", "web", "skills"],
+    &["plugin", "saves", "connector", "computer", "browser", "web", "skills", "subagent"],
     &["sandbox", "openapi"],
     &["egress", "media"],
     &["cluster"],

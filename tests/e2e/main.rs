@@ -3,6 +3,7 @@
 mod support;
 
 mod bad_input;
+mod browser;
 mod checks;
 mod cli;
 mod clients;
@@ -12,6 +13,7 @@ mod console;
 mod crate_graph;
 mod lifecycle;
 mod money;
+mod network;
 mod oauth;
 mod plugins;
 mod presentation;
@@ -19,4 +21,6 @@ mod protocol;
 mod retries;
 mod runs;
 mod sessions;
+mod skills;
 mod streaming;
+mod sub_agent;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use tollgate_catalog::{Connector, Source};
+use tollgate_catalog::{Connector, Secret, Source};
 use tollgate_model::{
     AccountId, Caller, CapabilityName, GatewayId, KeyId, Price, RunId, WorkspaceId,
 };
@@ -56,6 +56,13 @@ impl From<&Source> for Target {
     }
 }
 
+/// A connector that a sub-agent may use, and the token with which it does.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct McpServer {
+    pub name: String,
+    pub token: Secret,
+}
+
 /// A call that has passed the five checks.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
@@ -69,7 +76,7 @@ pub struct Job {
     /// this is the key that an HTTP upstream gets.
     pub retry_key: Option<String>,
     /// The connectors that a sub-agent may use.
-    pub mcp_servers: Vec<String>,
+    pub mcp_servers: Vec<McpServer>,
     pub client: Client,
     #[serde(with = "traceparent")]
     pub trace: TraceContext,

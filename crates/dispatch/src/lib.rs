@@ -19,6 +19,6 @@ pub use ending::{CallError, Cause, Ending, Settled};
 pub use funding::{TIME_SLICE, hold_range};
 pub use handle::{Execute, Executor};
 pub use host::{Host, Pass, Refusal};
-pub use job::{ConnectorRef, Job, Origin, Relay, RelayRequest, Target};
+pub use job::{ConnectorRef, Job, McpServer, Origin, Relay, RelayRequest, Target};
 pub use line::{Line, Stop};
 pub use routing::{Dispatcher, Offer};

@@ -14,7 +14,7 @@ use tollgate_telemetry::metrics;
 use tollgate_tool::{Call, Failure, Reply, ReplyKind};
 use tracing::Instrument;
 
-use crate::meter;
+use crate::meter::Meter;
 use crate::session::Place;
 use crate::tools::Fault;
 use crate::worker::Inner;
@@ -36,6 +36,7 @@ pub(crate) async fn run(worker: &Inner, mut job: Job, mut hold: Hold, line: Line
     call.listener = line.listener.clone();
     call.traceparent = job.trace.within(&span).upstream_traceparent();
 
+    let (meter, mut claims) = Meter::new(&job, &call);
     let ending = async {
         let place = match job.session() {
             None => None,
@@ -49,11 +50,11 @@ pub(crate) async fn run(worker: &Inner, mut job: Job, mut hold: Hold, line: Line
                 biased;
                 cause = line.stop.ordered() => cause,
                 cause = owner_stops(place.as_ref()) => cause,
-                cause = meter::run_out(&mut hold, &job.price, &call) => cause,
+                cause = meter.run_out(&mut hold, claims.as_mut()) => cause,
             }
         };
         let ran =
-            until_stopped(worker.tools.run(&job, &call, place.as_ref()), must_stop, &call).await;
+            until_stopped(worker.tools.run(&job, &call, place.as_ref(), meter.tally()), must_stop, &call).await;
         match &place {
             Some(place) => place.conclude(ran).await,
             None => ran,
@@ -64,7 +65,8 @@ pub(crate) async fn run(worker: &Inner, mut job: Job, mut hold: Hold, line: Line
         Err(Fault::Clear(cause)) => Ending::failed(cause, false),
         Err(Fault::InDoubt(cause)) => Ending::failed(cause, may_have_acted(&job, &call)),
     };
-    let settled = settle(hold, &job, &call, ending).instrument(job.trace.span("settle")).await;
+    let settled =
+        settle(hold, &job, &call, meter.cost(), ending).instrument(job.trace.span("settle")).await;
     metrics::call_ended(worker.tools.kind(&job), settled.ending.outcome(), began.elapsed());
     settled
 }
@@ -110,8 +112,7 @@ fn may_have_acted(job: &Job, call: &Call) -> bool {
 }
 
 /// A result leaves only once its settlement is durable.
-async fn settle(hold: Hold, job: &Job, call: &Call, ending: Ending) -> Settled {
-    let cost = call.started().map_or(Credits::ZERO, |_| job.price.cost(meter::usage(call)));
+async fn settle(hold: Hold, job: &Job, call: &Call, cost: Credits, ending: Ending) -> Settled {
     let uses_key_up = match &ending.0 {
         Ok(reply) => reply.kind != ReplyKind::InputRequired,
         Err(_) => !job.tool.read_only,

@@ -10,8 +10,9 @@ use tollgate_dispatch::{
     Chore, ChoreError, Ending, Execute, Host, Job, Line, Pass, Refusal, Relay, Settled,
 };
 use tollgate_ledger::Hold;
-use tollgate_model::{NodeId, WorkspaceId};
+use tollgate_model::{NodeId, SecretKey, WorkspaceId};
 use tollgate_store::Documents;
+use url::Url;
 
 use crate::session::{InCluster, Sessions};
 use crate::tools::{Toolkit, Tools};
@@ -34,6 +35,9 @@ pub struct Parts {
     pub toolkit: Toolkit,
     pub limits: SandboxLimits,
     pub cluster: Option<InCluster>,
+    pub secret: SecretKey,
+    /// A gateway's `/mcp`, for the calls of sub-agents.
+    pub mcp_url: Url,
 }
 
 /// This node's executor.
@@ -48,9 +52,9 @@ pub(crate) struct Inner {
 
 impl Worker {
     pub async fn start(root: &Supervisor, parts: Parts) -> Result<Self, StartError> {
-        let Parts { node, catalog, connections, documents, toolkit, limits, cluster } = parts;
+        let Parts { node, catalog, connections, documents, toolkit, limits, cluster, secret, mcp_url } = parts;
         let cluster = cluster.map(|cluster| (cluster, toolkit.sandboxes.clone()));
-        let tools = Tools::new(toolkit, catalog.clone(), connections, limits);
+        let tools = Tools::new(toolkit, catalog.clone(), connections, limits, &secret, mcp_url);
         let sessions =
             Sessions::start(root, catalog, documents, tools.connectors.clone(), cluster).await?;
         Ok(Self(Arc::new(Inner { node, sessions, tools })))

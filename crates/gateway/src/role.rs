@@ -68,6 +68,8 @@ pub(crate) struct Shared {
     pub sessions: SessionSigner,
     /// Derives the idempotency keys that upstreams get.
     pub retry_secret: [u8; 32],
+    /// Signs sub-agents' tokens.
+    pub grant_secret: [u8; 32],
     pub switchboard: Switchboard,
     pub room: Arc<Semaphore>,
     /// Every connection, and every request that has left its connection.
@@ -116,6 +118,7 @@ impl Gateway {
             peers,
             issuers: Issuers::new(egress),
             sessions: SessionSigner::new(&secret),
+            grant_secret: secret.derive("tollgate sub-agent grant v1"),
             retry_secret: secret.derive("tollgate upstream idempotency key v1"),
             switchboard: Switchboard::new(),
             room: Arc::new(Semaphore::new(MAX_REQUESTS)),

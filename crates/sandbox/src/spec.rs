@@ -58,7 +58,7 @@ impl Default for Spec {
     }
 }
 
-/// A host folder that the sandbox can read. Its contents must be readable by everyone.
+/// A host folder or file that the sandbox can read. Its contents must be readable by everyone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Mount {
     pub host: PathBuf,

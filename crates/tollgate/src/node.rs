@@ -92,6 +92,11 @@ impl Node {
         let keeping = tollgate_ledger::Settings { record_days: settings.record_days };
         let ledger = Ledger::join(&root, store.journal(), keeping, routes.clone()).await?;
         let limiter = Limiter::join(&root, routes).await?;
+        // A certificate is for the public name alone.
+        let mcp_url = match tls {
+            Some(_) => site.link("/mcp").parse()?,
+            None => url_of(site.listen, false).join("mcp")?,
+        };
         let worker = toolkit.map(|toolkit| {
             let parts = tollgate_executor::Parts {
                 node: id.clone(),
@@ -104,6 +109,8 @@ impl Node {
                     per_account: settings.tools.max_sandboxes_per_account,
                 },
                 cluster: in_cluster,
+secret: secret.clone(),
+mcp_url,
             };
             Worker::start(&root, parts)
         });

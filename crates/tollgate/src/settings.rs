@@ -171,6 +171,14 @@ pub struct ToolSettings {
     #[arg(long, env = "TOLLGATE_FREE_SPACE_FLOOR_MB", value_name = "MIB")]
     pub free_space_floor_mb: Option<u64>,
 
+    /// The browser, by its path under /usr or in the sandbox image [default: chromium or chrome on PATH]
+    #[arg(long, env = "TOLLGATE_CHROMIUM", value_name = "FILE")]
+    pub chromium: Option<PathBuf>,
+
+    /// Claude Code's program, for sub_agent [default: claude on PATH]
+    #[arg(long, env = "TOLLGATE_CLAUDE_CODE", value_name = "FILE")]
+    pub claude_code: Option<PathBuf>,
+
     /// A SearXNG server, for web_search
     #[arg(long, env = "TOLLGATE_SEARXNG_URL", value_name = "URL")]
     pub searxng_url: Option<String>,

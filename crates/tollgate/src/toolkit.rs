@@ -1,12 +1,15 @@
 //! Finds out what this machine can run, for start-up and for `tollgate doctor`.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use tollgate_browser::Chromium;
 use tollgate_egress::Egress;
 use tollgate_executor::Toolkit;
 use tollgate_sandbox::Sandboxes;
+use tollgate_skills::Skills;
+use tollgate_subagent::ClaudeCode;
 use tollgate_web::{SearchProvider, Web};
 
 use crate::settings::{Settings, ToolSettings, command_timeout};
@@ -59,10 +62,49 @@ pub async fn assemble(
         }
         sandboxes => sandboxes,
     };
-    Ok((
-        Toolkit { sandboxes, egress, web, plugin_cache: data_dir.join("plugins"), command_timeout },
-        findings,
-    ))
+    let image = settings.tools.sandbox_image.as_deref();
+    let toolkit = Toolkit {
+        sandboxes,
+        egress,
+        web,
+        plugin_cache: data_dir.join("plugins"),
+        command_timeout,
+        skills: Skills::open(data_dir, image).await.context("cannot write the bundled skills")?,
+        chromium: chromium(&settings.tools, &mut findings),
+        claude_code: claude_code(&settings.tools, &mut findings),
+        trust_folder: data_dir.join("trust"),
+    };
+    Ok((toolkit, findings))
+}
+
+/// A program that was asked for by name and is missing is a problem, and any other is only absent.
+fn missing(setting: &Option<PathBuf>, text: String) -> Finding {
+    Finding::new(if setting.is_some() { Verdict::Problem } else { Verdict::Note }, text)
+}
+
+fn chromium(settings: &ToolSettings, findings: &mut Vec<Finding>) -> Option<Chromium> {
+    let found = Chromium::find(settings.chromium.as_deref(), settings.sandbox_image.as_deref());
+    findings.push(match &found {
+        Ok(_) => Finding::new(Verdict::Good, "The browser tools use Chromium."),
+        Err(why) => {
+            missing(&settings.chromium, format!("The browser tools are not listed: {why}."))
+        }
+    });
+    found.ok()
+}
+
+fn claude_code(settings: &ToolSettings, findings: &mut Vec<Finding>) -> Option<ClaudeCode> {
+    let found = ClaudeCode::find(settings.claude_code.as_deref());
+    findings.push(match &found {
+        Some(program) => Finding::new(Verdict::Good, format!("sub_agent runs {}.", program.path().display())),
+        None => missing(
+            &settings.claude_code,
+            "Claude Code was not found, so sub_agent works only where the sandbox image has it or a \
+             gateway names another agent. Install it, or name its program with --claude-code."
+                .into(),
+        ),
+    });
+    found
 }
 
 async fn sandboxes(

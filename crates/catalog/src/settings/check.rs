@@ -177,7 +177,7 @@ impl SandboxSettings {
             }
         }
         for (host, headers) in &self.credentials {
-            if host.contains('*') || url::Host::parse(host).is_err() {
+            if !tollgate_egress::proxy::is_origin(host) {
                 let problem = format_args!("{host:?} must be one host, such as api.example.com");
                 return Err(Error::invalid("sandbox.credentials", problem));
             }

@@ -25,7 +25,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use authority::{Authority, TRUST_FOLDER};
 pub use relay::forward;
-pub use rules::{InvalidRule, Rules};
+pub use rules::{InvalidRule, Rules, is_origin};
 
 use crate::{Body, Egress, Reach};
 use rules::Origin;

@@ -74,6 +74,11 @@ impl Rules {
     }
 }
 
+/// Whether `text` is a host, a host with a port, or an `http://` or `https://` origin.
+pub fn is_origin(text: &str) -> bool {
+    text.parse::<Origin>().is_ok()
+}
+
 /// The scheme is part of it, so that a secret meant for TLS never travels without.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Origin {

@@ -11,7 +11,7 @@ use tollgate_dispatch::Cause;
 use tollgate_model::{RunId, Timestamp, WorkspaceId};
 use tollgate_sandbox::Sandbox;
 
-use crate::tools::sandboxes::{SandboxHost, Seated};
+use crate::tools::sandboxes::{Fittings, SandboxHost, Seated};
 
 pub(crate) struct Berth {
     pub workspace: WorkspaceId,
@@ -139,7 +139,7 @@ impl Use {
         host: &SandboxHost,
         settings: &SandboxSettings,
         run: Option<&RunId>,
-    ) -> Result<Sandbox, Cause> {
+    ) -> Result<(Sandbox, Arc<Fittings>), Cause> {
         let berth = &self.0;
         let mut live = berth.live.lock().await;
         let is_alone = berth.activity.lock().calls == 1;
@@ -155,12 +155,13 @@ impl Use {
                 .insert(Live { seated: host.open(berth, settings).await?, scopes: HashMap::new() }),
         };
         berth.has_sandbox.store(true, Ordering::Release);
-        Ok(match run {
+        let sandbox = match run {
             Some(run) => {
                 scopes.entry(run.clone()).or_insert_with(|| seated.sandbox.scope()).clone()
             }
             None => seated.sandbox.clone(),
-        })
+        };
+        Ok((sandbox, seated.fittings.clone()))
     }
 }
 

@@ -1,10 +1,13 @@
 //! Hands a call to the kind of tool that it is for.
 
+mod computer;
 pub(crate) mod connectors;
+mod network;
 mod plugins;
 mod refresh;
 pub(crate) mod sandboxes;
 mod seats;
+mod skills;
 mod stdio;
 
 use std::path::PathBuf;
@@ -12,17 +15,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use tollgate_browser::Chromium;
 use tollgate_catalog::{Builtins, Catalog, Connections, Gateway, Snapshot};
 use tollgate_dispatch::{Cause, Job, Target};
 use tollgate_egress::Egress;
+use tollgate_model::SecretKey;
 use tollgate_sandbox::Sandboxes;
+use tollgate_skills::Skills;
+use tollgate_subagent::{ClaudeCode, Tally};
 use tollgate_telemetry::metrics::ToolKind;
 use tollgate_tool::{Call, Failure, Reply};
 use tollgate_web::Web;
+use url::Url;
 
 use self::connectors::Connectors;
+use self::network::Network;
 use self::plugins::Plugins;
-use self::sandboxes::SandboxHost;
+use self::sandboxes::{Outfit, SandboxHost};
+use self::skills::SkillShelf;
 use crate::SandboxLimits;
 use crate::session::Place;
 
@@ -34,6 +44,11 @@ pub struct Toolkit {
     pub web: Web,
     pub plugin_cache: PathBuf,
     pub command_timeout: Duration,
+    pub skills: Skills,
+    pub chromium: Option<Chromium>,
+    pub claude_code: Option<ClaudeCode>,
+    /// Where the certificates that sandboxes trust are written.
+    pub trust_folder: PathBuf,
 }
 
 impl Toolkit {
@@ -41,7 +56,12 @@ impl Toolkit {
     pub fn builtins(&self) -> Builtins {
         let mut all = self.web.tools();
         if self.sandboxes.is_some() {
-            all.extend(tollgate_computer::tools());
+            let mut own = tollgate_computer::tools();
+            for (_, tools) in own.iter_mut().filter(|(name, _)| name.as_str() == "computer") {
+                tools.push(tollgate_subagent::tool());
+            }
+            all.extend(own);
+            all.extend(self.chromium.is_some().then(tollgate_browser::tools));
         }
         all
     }
@@ -71,6 +91,10 @@ impl From<Failure> for Fault {
 pub(crate) struct Tools {
     catalog: Catalog,
     web: Web,
+    egress: Egress,
+    chromium: Option<Chromium>,
+    /// Where a sub-agent's calls go.
+    mcp_url: Url,
     computer: tollgate_computer::Settings,
     pub sandboxes: SandboxHost,
     pub connectors: Connectors,
@@ -83,9 +107,20 @@ impl Tools {
         catalog: Catalog,
         connections: Connections,
         limits: SandboxLimits,
+        secret: &SecretKey,
+        mcp_url: Url,
     ) -> Self {
-        let Toolkit { sandboxes, egress, web, plugin_cache, command_timeout } = toolkit;
-        let sandboxes = SandboxHost::new(sandboxes, limits);
+        let Toolkit { egress, web, chromium, plugin_cache, command_timeout, .. } = toolkit;
+        let sandboxes = SandboxHost::new(
+            toolkit.sandboxes,
+            limits,
+            Outfit {
+                network: Network::new(egress.clone(), secret, toolkit.trust_folder),
+                skills: SkillShelf::new(toolkit.skills, catalog.clone()),
+                claude_code: toolkit.claude_code,
+                catalog: catalog.clone(),
+            },
+        );
         Self {
             connectors: Connectors::new(
                 catalog.clone(),
@@ -93,47 +128,37 @@ impl Tools {
                 egress.clone(),
                 sandboxes.clone(),
             ),
-            plugins: Plugins::new(catalog.clone(), plugin_cache, egress, sandboxes.clone()),
+            plugins: Plugins::new(catalog.clone(), plugin_cache, egress.clone(), sandboxes.clone()),
             computer: tollgate_computer::Settings { command_timeout, ..Default::default() },
             catalog,
             web,
+            egress,
+            chromium,
+            mcp_url,
             sandboxes,
         }
     }
 
-    pub async fn run(&self, job: &Job, call: &Call, place: Option<&Place>) -> Result<Reply, Fault> {
+    /// A call has a `tally` exactly when it is for a sub-agent.
+    pub async fn run(
+        &self,
+        job: &Job,
+        call: &Call,
+        place: Option<&Place>,
+        tally: Option<&Tally>,
+    ) -> Result<Reply, Fault> {
         match &job.target {
             Target::Connector(connector) => self.connectors.call(connector, job, call).await,
             Target::Plugin { name, version } => {
                 self.plugins.call(name, *version, job, call).boxed().await
             }
-            Target::Builtin(capability) => {
-                self.builtin(capability.as_str(), job, call, place).boxed().await
-            }
+            Target::Builtin(capability) => match capability.as_str() {
+                web @ ("web" | "http") => {
+                    Ok(self.web.run(web, &job.tool.spec.name, &job.arguments, call).boxed().await?)
+                }
+                other => self.in_sandbox(other, job, call, place, tally).boxed().await,
+            },
         }
-    }
-
-    async fn builtin(
-        &self,
-        capability: &str,
-        job: &Job,
-        call: &Call,
-        place: Option<&Place>,
-    ) -> Result<Reply, Fault> {
-        let (tool, arguments) = (job.tool.spec.name.as_str(), &job.arguments);
-        Ok(match (capability, place) {
-            ("web" | "http", _) => self.web.run(capability, tool, arguments, call).await?,
-            (_, Some(place)) => {
-                let gateway = gateway(&self.catalog, job).await?;
-                let sandbox = place
-                    .berth
-                    .sandbox(&self.sandboxes, &gateway.settings.sandbox, place.run.as_ref())
-                    .await?;
-                tollgate_computer::run(&sandbox, capability, tool, arguments, call, &self.computer)
-                    .await?
-            }
-            (_, None) => return Err(gone("workspace").into()),
-        })
     }
 
     pub fn kind(&self, job: &Job) -> ToolKind {

@@ -103,10 +103,8 @@ pub(super) async fn answer(exchange: &Exchange, lookup: Lookup<'_>) -> Outcome {
     let found = match lookup {
         Lookup::Schema(entry) => definition(entry),
         Lookup::Search { query, limit, .. } => {
-            let matches = identity
-                .gateway
-                .toolbox()
-                .search(&query, limit, |entry| identity.may_see(&entry.tool));
+            let matches =
+                identity.gateway.toolbox().search(&query, limit, |entry| identity.may_see(entry));
             let describe = |entry: &Entry| match tool {
                 DISCOVER_TOOLS => {
                     json!({"name": entry.name, "description": entry.tool.spec.description})

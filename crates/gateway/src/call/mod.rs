@@ -9,8 +9,8 @@ pub(crate) mod retry;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
-use tollgate_catalog::{Effect, Entry};
-use tollgate_dispatch::{Job, Settled};
+use tollgate_catalog::{Effect, Entry, Source};
+use tollgate_dispatch::{Job, McpServer, Settled};
 use tollgate_fail_point::fail_point;
 use tollgate_ledger::Hold;
 use tollgate_model::{CallOutcome, Credits, RunId};
@@ -35,7 +35,7 @@ struct Checked<'a> {
     arguments: Arguments,
     run: Option<RunId>,
     retry: Option<Retry>,
-    mcp_servers: Vec<String>,
+    mcp_servers: Vec<McpServer>,
 }
 
 pub(crate) async fn serve(exchange: &Arc<Exchange>, mut params: Common, span: &Span) -> Outcome {
@@ -96,17 +96,23 @@ fn check<'a>(
     let meta = params.meta.as_ref().expect("an exchange has made it");
     let run = retry::marker(meta.run.as_deref(), &visit.headers, "x-run-id")?;
     let key = retry::key(&visit.headers, meta, visit.is_batch.then_some(&exchange.id))?;
-    let servers = header_text(&visit.headers, &MCP_SERVERS)
-        .map_err(Error::InvalidParams)?
-        .filter(|_| entry.tool.streams);
-    let mcp_servers =
-        servers.unwrap_or_default().split(',').map(str::trim).filter(|name| !name.is_empty());
+    // A chat front end sends the header with every call, and only one tool has a use for it.
+    let mcp_servers = match entry.source {
+        Source::Builtin(_) if entry.name == "sub_agent" => {
+            header_text(&visit.headers, &MCP_SERVERS)
+                .and_then(|names| {
+                    visit.identity.grant(&visit.shared.grant_secret, names.unwrap_or_default())
+                })
+                .map_err(Error::InvalidParams)?
+        }
+        _ => Vec::new(),
+    };
     Ok(Checked {
         entry,
         // A run belongs to a workspace, so an anonymous caller's takes no part.
         run: run.filter(|_| visit.identity.origin.workspace.is_some()),
         retry: key.map(|key| Retry::new(visit, &key, &entry.name, &arguments)),
-        mcp_servers: mcp_servers.map(str::to_owned).collect(),
+        mcp_servers,
         arguments,
     })
 }

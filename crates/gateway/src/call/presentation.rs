@@ -37,12 +37,8 @@ impl<'a> Choice<'a> {
 pub(crate) fn write_listing(identity: &Identity, out: &mut Vec<u8>) {
     let settings = &identity.gateway.settings;
     if settings.presentation == Presentation::Direct {
-        for entry in identity
-            .gateway
-            .toolbox()
-            .entries()
-            .iter()
-            .filter(|entry| identity.may_see(&entry.tool))
+        for entry in
+            identity.gateway.toolbox().entries().iter().filter(|entry| identity.may_see(entry))
         {
             entry.write_listing(identity.facts(), out);
             out.push(b',');
@@ -115,7 +111,7 @@ fn read_meta_arguments(
 
 /// An unknown, unexposed or withheld tool all get the same answer.
 fn underlying<'a>(identity: &'a Identity, name: &str) -> Result<&'a Entry, Error> {
-    let entry = identity.gateway.toolbox().get(name).filter(|entry| identity.may_see(&entry.tool));
+    let entry = identity.gateway.toolbox().get(name).filter(|entry| identity.may_see(entry));
     entry.map(|entry| &**entry).ok_or_else(|| Error::InvalidTool(name.into()))
 }
 

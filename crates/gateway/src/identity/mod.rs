@@ -1,5 +1,6 @@
 //! Step 1, authentication: who is calling, on which gateway, and in which workspace.
 
+mod grant;
 pub(crate) mod issuers;
 pub(crate) mod oauth;
 
@@ -10,11 +11,10 @@ use std::sync::Arc;
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::Value;
-use tollgate_catalog::{Account, CallerFacts, Gateway, Key, Snapshot};
+use tollgate_catalog::{Account, CallerFacts, Entry, Gateway, Key, Snapshot};
 use tollgate_dispatch::Origin;
-use tollgate_model::{Caller, Chat, InvalidName, Timestamp, WorkspaceId};
+use tollgate_model::{Caller, CapabilityName, Chat, InvalidName, Timestamp, WorkspaceId};
 use tollgate_telemetry::metrics::{self, Step};
-use tollgate_tool::Tool;
 
 use crate::Site;
 use crate::role::Shared;
@@ -30,6 +30,8 @@ pub(crate) struct Identity {
     /// An OAuth token's claims.
     pub claims: Option<Arc<Value>>,
     pub origin: Origin,
+    /// For a sub-agent, the one connector that its token opens.
+    only: Option<CapabilityName>,
 }
 
 /// What a credential proves.
@@ -49,7 +51,15 @@ impl Identity {
         peer: IpAddr,
     ) -> Result<Self, Problem> {
         let snapshot = shared.catalog.snapshot();
-        let found = prove(shared, &snapshot, named, credential(headers)).await.and_then(|proof| {
+        let credential = credential(headers);
+        let token = credential
+            .filter(|token| named.is_none() && token.starts_with(grant::PREFIX.as_bytes()));
+        if let Some(agent) =
+            token.and_then(|token| Self::granted(&shared.grant_secret, &snapshot, token))
+        {
+            return Ok(agent);
+        }
+        let found = prove(shared, &snapshot, named, credential).await.and_then(|proof| {
             Ok((
                 snapshot.account(proof.gateway.account.as_str()).ok_or(Rejection::WRONG)?.clone(),
                 proof,
@@ -94,7 +104,7 @@ impl Identity {
             key: key.as_ref().map(|key| key.id.clone()),
             workspace,
         };
-        Ok(Self { account, gateway: gateway.clone(), key, claims, origin })
+        Ok(Self { account, gateway: gateway.clone(), key, claims, origin, only: None })
     }
 
     pub fn facts(&self) -> CallerFacts<'_> {
@@ -102,8 +112,13 @@ impl Identity {
     }
 
     /// A tool that needs a workspace is withheld from a caller who has none.
-    pub fn may_see(&self, tool: &Tool) -> bool {
-        !tool.needs_workspace || self.origin.workspace.is_some()
+    pub fn may_see(&self, entry: &Entry) -> bool {
+        (!entry.tool.needs_workspace || self.origin.workspace.is_some())
+            && self.may_use(entry.source.capability())
+    }
+
+    pub fn may_use(&self, capability: &CapabilityName) -> bool {
+        self.only.as_ref().is_none_or(|only| only == capability)
     }
 
     /// This caller's gateway as it is in `snapshot`, unless the caller has since been shut out.

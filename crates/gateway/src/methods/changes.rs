@@ -207,6 +207,7 @@ impl Watcher {
     ) -> (u32, impl Future<Output = ()>) {
         let relays: Vec<_> = gateway
             .connectors()
+            .filter(|connector| self.visit.identity.may_use(&connector.name))
             .filter_map(|connector| {
                 let offers = connector.inspection.offers;
                 let own = subscriptions.iter().filter(|(_, owner)| **owner == connector.name);

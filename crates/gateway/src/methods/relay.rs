@@ -25,6 +25,7 @@ pub(super) fn offering(exchange: &Exchange, offers: fn(&Offers) -> bool) -> Vec<
         .gateway
         .connectors()
         .filter(|connector| offers(&connector.inspection.offers))
+        .filter(|connector| exchange.visit.identity.may_use(&connector.name))
         .collect()
 }
 

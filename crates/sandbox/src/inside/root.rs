@@ -132,15 +132,20 @@ fn show(base: &str, name: &Path) -> io::Result<()> {
     let (Ok(found), Err(_)) = (source.symlink_metadata(), target.symlink_metadata()) else {
         return Ok(());
     };
-    fs::create_dir_all(target.parent().unwrap_or(&target))?;
     if found.is_symlink() {
+        fs::create_dir_all(target.parent().unwrap_or(&target))?;
         return symlink(fs::read_link(source)?, target);
-    } else if found.is_dir() {
-        fs::create_dir(&target)?;
-    } else {
-        File::create(&target)?;
     }
+    make_mount_point(&target, &found)?;
     mounts::attach(mounts::copy(&source, READ_ONLY)?, &target)
+}
+
+fn make_mount_point(target: &Path, source: &fs::Metadata) -> io::Result<()> {
+    if source.is_dir() {
+        return fs::create_dir_all(target);
+    }
+    fs::create_dir_all(target.parent().unwrap_or(target))?;
+    File::create(target).map(drop)
 }
 
 fn mount_new(kind: &str, at: impl AsRef<Path>, options: &str) -> io::Result<()> {
@@ -182,7 +187,9 @@ pub fn enter(spec: &Spec, workspace: Option<OwnedFd>, extras: Vec<OwnedFd>) -> i
     }
     for (tree, extra) in extras.into_iter().zip(&spec.mounts) {
         let target = staged(&extra.inside);
-        fs::create_dir_all(&target).to(format_args!("create {}", extra.inside.display()))?;
+        let tree = File::from(tree);
+        make_mount_point(&target, &tree.metadata()?)
+            .to(format_args!("create {}", extra.inside.display()))?;
         mounts::attach(tree, &target)?;
     }
 
