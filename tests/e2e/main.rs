@@ -11,6 +11,7 @@ mod cluster;
 mod connectors;
 mod console;
 mod crate_graph;
+mod files;
 mod lifecycle;
 mod money;
 mod network;

@@ -1,9 +1,11 @@
-//! The commands that manage a running deployment. They reach it through its admin API alone.
+//! The commands that manage a running deployment. All but `import-chat`, which acts as a
+//! caller, reach it through its admin API alone.
 #![forbid(unsafe_code)]
 
 mod api;
 mod apply;
 mod call;
+mod chat_files;
 mod connect;
 mod download;
 mod import;
@@ -41,6 +43,8 @@ pub enum Command {
     Apply(Remote<apply::Apply>),
     /// Turn the servers in an MCP client's configuration into connectors
     Import(Remote<import::Import>),
+    /// Copy chats' existing uploads and outputs into their workspaces
+    ImportChat(chat_files::ImportChat),
     /// Tenants, with their balances and limits
     Accounts(Remote<settings::Accounts>),
     /// Add credits to an account
@@ -121,6 +125,7 @@ async fn dispatch(command: Command, mut root: clap::Command) -> Result<()> {
         Command::Call(remote) => remote.run(call::Call::run).await,
         Command::Apply(remote) => remote.run(apply::Apply::run).await,
         Command::Import(remote) => remote.run(import::Import::run).await,
+        Command::ImportChat(import) => import.run().await,
         Command::Accounts(remote) => remote.run(settings::Accounts::run).await,
         Command::Credits(remote) => remote.run(money::Credits::run).await,
         Command::Gateways(remote) => remote.run(settings::Gateways::run).await,

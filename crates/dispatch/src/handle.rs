@@ -11,7 +11,10 @@ use tollgate_connector::{Definition, Inspection};
 use tollgate_ledger::Hold;
 use tollgate_model::AccountId;
 
-use crate::{Chore, ChoreError, Ending, Job, Line, PluginReport, Relay, SessionReport, Settled};
+use crate::{
+    Chore, ChoreError, Chunks, Ending, Job, Line, PluginReport, Relay, SessionReport, Settled,
+    Transfer, TransferError, Transferred,
+};
 
 /// Something that executes: this node, or a choice among the nodes of a cluster.
 #[async_trait]
@@ -22,6 +25,13 @@ pub trait Execute: Send + Sync + 'static {
     async fn relay(&self, relay: Relay, line: Line) -> Ending;
 
     async fn chore(&self, chore: Chore) -> Result<Value, ChoreError>;
+
+    /// `content` is what a [`crate::Action::Put`] stores. Dropping either stream ends the transfer.
+    async fn transfer(
+        &self,
+        transfer: Transfer,
+        content: Chunks,
+    ) -> Result<Transferred, TransferError>;
 }
 
 #[derive(Clone)]

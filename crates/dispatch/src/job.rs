@@ -77,6 +77,8 @@ pub struct Job {
     pub retry_key: Option<String>,
     /// The connectors that a sub-agent may use.
     pub mcp_servers: Vec<McpServer>,
+    /// For `file_share`.
+    pub links: Option<Box<crate::Links>>,
     pub client: Client,
     #[serde(with = "traceparent")]
     pub trace: TraceContext,

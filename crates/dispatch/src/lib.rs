@@ -12,7 +12,9 @@ mod handle;
 mod host;
 mod job;
 mod line;
+mod links;
 mod routing;
+mod transfer;
 
 pub use chore::{Chore, ChoreError, PluginReport, SessionReport};
 pub use ending::{CallError, Cause, Ending, Settled};
@@ -21,4 +23,9 @@ pub use handle::{Execute, Executor};
 pub use host::{Host, Pass, Refusal};
 pub use job::{ConnectorRef, Job, McpServer, Origin, Relay, RelayRequest, Target};
 pub use line::{Line, Stop};
+pub use links::{Links, escape_name, escape_path};
 pub use routing::{Dispatcher, Offer};
+pub use transfer::{
+    Action, Chunks, FileInfo, FilePath, Folder, Listing, Span, Transfer, TransferError,
+    Transferred, no_chunks,
+};

@@ -53,8 +53,12 @@ pub(crate) async fn run(worker: &Inner, mut job: Job, mut hold: Hold, line: Line
                 cause = meter.run_out(&mut hold, claims.as_mut()) => cause,
             }
         };
-        let ran =
-            until_stopped(worker.tools.run(&job, &call, place.as_ref(), meter.tally()), must_stop, &call).await;
+        let ran = until_stopped(
+            worker.tools.run(&job, &call, place.as_ref(), meter.tally()),
+            must_stop,
+            &call,
+        )
+        .await;
         match &place {
             Some(place) => place.conclude(ran).await,
             None => ran,

@@ -9,6 +9,7 @@
 
 mod call;
 mod chores;
+mod files;
 mod meter;
 mod session;
 mod tools;

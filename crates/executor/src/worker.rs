@@ -7,7 +7,8 @@ use serde_json::Value;
 use tollgate_catalog::{Catalog, Connections};
 use tollgate_cluster::{StartError, Supervisor};
 use tollgate_dispatch::{
-    Chore, ChoreError, Ending, Execute, Host, Job, Line, Pass, Refusal, Relay, Settled,
+    Chore, ChoreError, Chunks, Ending, Execute, Host, Job, Line, Pass, Refusal, Relay, Settled,
+    Transfer, TransferError, Transferred,
 };
 use tollgate_ledger::Hold;
 use tollgate_model::{NodeId, SecretKey, WorkspaceId};
@@ -16,7 +17,7 @@ use url::Url;
 
 use crate::session::{InCluster, Sessions};
 use crate::tools::{Toolkit, Tools};
-use crate::{call, chores};
+use crate::{call, chores, files};
 
 /// How many sandboxes may be live on one node.
 #[derive(Debug, Clone, Copy)]
@@ -52,7 +53,17 @@ pub(crate) struct Inner {
 
 impl Worker {
     pub async fn start(root: &Supervisor, parts: Parts) -> Result<Self, StartError> {
-        let Parts { node, catalog, connections, documents, toolkit, limits, cluster, secret, mcp_url } = parts;
+        let Parts {
+            node,
+            catalog,
+            connections,
+            documents,
+            toolkit,
+            limits,
+            cluster,
+            secret,
+            mcp_url,
+        } = parts;
         let cluster = cluster.map(|cluster| (cluster, toolkit.sandboxes.clone()));
         let tools = Tools::new(toolkit, catalog.clone(), connections, limits, &secret, mcp_url);
         let sessions =
@@ -86,6 +97,14 @@ impl Execute for Worker {
 
     async fn relay(&self, relay: Relay, line: Line) -> Ending {
         Ending(self.0.tools.connectors.relay(relay, line).await.map_err(Into::into))
+    }
+
+    async fn transfer(
+        &self,
+        transfer: Transfer,
+        content: Chunks,
+    ) -> Result<Transferred, TransferError> {
+        files::run(&self.0, transfer, content).await
     }
 
     async fn chore(&self, chore: Chore) -> Result<Value, ChoreError> {

@@ -6,6 +6,7 @@
 mod billing;
 mod call;
 mod exchange;
+mod files;
 mod identity;
 mod methods;
 mod role;

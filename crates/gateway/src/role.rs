@@ -70,6 +70,8 @@ pub(crate) struct Shared {
     pub retry_secret: [u8; 32],
     /// Signs sub-agents' tokens.
     pub grant_secret: [u8; 32],
+    /// Derives the keys that sign links to files.
+    pub link_secret: [u8; 32],
     pub switchboard: Switchboard,
     pub room: Arc<Semaphore>,
     /// Every connection, and every request that has left its connection.
@@ -120,6 +122,7 @@ impl Gateway {
             sessions: SessionSigner::new(&secret),
             grant_secret: secret.derive("tollgate sub-agent grant v1"),
             retry_secret: secret.derive("tollgate upstream idempotency key v1"),
+            link_secret: secret.derive("tollgate file links v1"),
             switchboard: Switchboard::new(),
             room: Arc::new(Semaphore::new(MAX_REQUESTS)),
             tasks: TaskTracker::new(),

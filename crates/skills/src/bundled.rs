@@ -4,12 +4,21 @@ use std::path::Path;
 
 use include_dir::{Dir, DirEntry, include_dir};
 
-use crate::manifest;
+use crate::manifest::{self, Skill};
 use crate::tree::{File, Files};
 
 static BUNDLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../skills");
 
 pub(crate) const REQUIREMENTS: &str = include_str!("../../../skills/requirements.txt");
+
+/// The skills that ship with the binary, in the order of their names.
+pub fn bundled() -> Vec<Skill> {
+    let read = |folder: &Dir| {
+        let file = folder.get_file(folder.path().join(manifest::FILE))?;
+        Skill::read(crate::PUBLIC, folder.path().to_str()?, file.contents()).ok()
+    };
+    BUNDLE.dirs().filter_map(read).collect()
+}
 
 /// Every folder that has a `SKILL.md`.
 pub(crate) fn skills() -> Files {

@@ -19,6 +19,7 @@ use tollgate_model::AccountId;
 use tollgate_tool::{Call, Failure};
 
 pub use archive::MAX_ARCHIVE_BYTES;
+pub use bundled::bundled;
 pub use manifest::Skill;
 pub use pip::Python;
 

@@ -27,6 +27,15 @@ struct FrontMatter {
 }
 
 impl Skill {
+    /// An account's own skill, from what [`crate::check`] said of it.
+    pub fn of_account(name: &str, description: &str) -> Self {
+        Self::at(crate::USER, name, description.into())
+    }
+
+    fn at(parent: &str, name: &str, description: String) -> Self {
+        Self { name: name.into(), description, path: format!("{parent}/{name}/{FILE}") }
+    }
+
     pub(crate) fn read(parent: &str, name: &str, file: &[u8]) -> Result<Self, SkillError> {
         let invalid = |problem: String| SkillError::Invalid(format!("{FILE} {problem}"));
         if file.len() > MAX_FILE_BYTES {
@@ -49,7 +58,7 @@ impl Skill {
                 "needs a description of 1 to {MAX_DESCRIPTION_CHARS} characters"
             )));
         }
-        Ok(Self { name: name.into(), description, path: format!("{parent}/{name}/{FILE}") })
+        Ok(Self::at(parent, name, description))
     }
 }
 

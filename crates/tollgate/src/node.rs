@@ -109,8 +109,8 @@ impl Node {
                     per_account: settings.tools.max_sandboxes_per_account,
                 },
                 cluster: in_cluster,
-secret: secret.clone(),
-mcp_url,
+                secret: secret.clone(),
+                mcp_url,
             };
             Worker::start(&root, parts)
         });

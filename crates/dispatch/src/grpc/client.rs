@@ -18,7 +18,10 @@ use tonic::transport::Channel;
 use tonic::{Code, Request, Status, Streaming};
 
 use super::{MAX_MESSAGE_BYTES, MAX_QUEUED, WORKSPACE, json};
-use crate::{Cause, Chore, ChoreError, Ending, Job, Line, Refusal, Relay, Settled};
+use crate::{
+    Cause, Chore, ChoreError, Chunks, Ending, Job, Line, Refusal, Relay, Settled, Transfer,
+    TransferError, Transferred,
+};
 
 /// Nothing here waits on a node whose lease has lapsed.
 #[derive(Clone)]
@@ -33,11 +36,11 @@ pub(crate) struct Opened {
 }
 
 impl Remote {
-    fn client(&self) -> ExecutorClient<Channel> {
+    pub(super) fn client(&self) -> ExecutorClient<Channel> {
         ExecutorClient::new(self.0.channel()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    async fn unless_gone<T>(
+    pub(super) async fn unless_gone<T>(
         &self,
         work: impl Future<Output = Result<T, Status>>,
     ) -> Result<T, Status> {
@@ -94,6 +97,15 @@ impl Opened {
 
     pub async fn relay(self, relay: Relay, line: Line) -> Ending {
         self.run(Order::Relay(json(&relay)), &line, false).await.1
+    }
+
+    /// The transfer has a stream of its own. This one keeps the session until that has begun.
+    pub async fn transfer(
+        self,
+        transfer: Transfer,
+        content: Chunks,
+    ) -> Result<Transferred, TransferError> {
+        super::transfer::request(self.node.clone(), transfer, content).await
     }
 
     async fn run(self, first: Order, line: &Line, has_effects: bool) -> (Credits, Ending) {

@@ -2,6 +2,7 @@
 
 mod client;
 mod server;
+mod transfer;
 
 pub(crate) use client::{Opened, Remote};
 pub use server::Service;

@@ -19,7 +19,8 @@ use tollgate_proto::v1::executor_order::Order;
 use tollgate_proto::v1::executor_report::Report;
 use tollgate_proto::v1::executor_server::{self, ExecutorServer};
 use tollgate_proto::v1::{
-    ExecutorChore, ExecutorChoreDone, ExecutorEnd, ExecutorExchange, ExecutorOrder, ExecutorReport,
+    ExecutorChore, ExecutorChoreDone, ExecutorEnd, ExecutorExchange, ExecutorOrder, ExecutorPiece,
+    ExecutorReport,
 };
 use tollgate_tool::{Listener, NoListener, Notice, Question, RpcError};
 use tonic::metadata::MetadataMap;
@@ -154,6 +155,15 @@ impl executor_server::Executor for Service {
             let _until_dropped = &streaming;
         });
         Ok(Response::new(stream.boxed()))
+    }
+
+    type TransferStream = super::transfer::Pieces;
+
+    async fn transfer(
+        &self,
+        request: Request<Streaming<ExecutorPiece>>,
+    ) -> Result<Response<Self::TransferStream>, Status> {
+        Ok(Response::new(super::transfer::serve(&*self.executor, request.into_inner()).await))
     }
 
     async fn chore(

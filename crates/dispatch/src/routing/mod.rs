@@ -22,8 +22,8 @@ pub use self::offers::Offer;
 use self::offers::{Need, Offers};
 use crate::grpc::{Opened, Remote};
 use crate::{
-    Cause, Chore, ChoreError, ConnectorRef, Ending, Execute, Host, Job, Line, Origin, Pass,
-    Refusal, Relay, Settled, Stop, Target,
+    Cause, Chore, ChoreError, Chunks, ConnectorRef, Ending, Execute, Host, Job, Line, Origin, Pass,
+    Refusal, Relay, Settled, Stop, Target, Transfer, TransferError, Transferred,
 };
 
 /// How long work waits for a worker to accept it.
@@ -219,6 +219,17 @@ impl Execute for Dispatcher {
             Ok(Reached::Here(own, _)) => own.relay(relay, line).await,
             Ok(Reached::There(opened)) => opened.relay(relay, line).await,
             Err(cause) => Ending::failed(cause, false),
+        }
+    }
+
+    async fn transfer(
+        &self,
+        transfer: Transfer,
+        content: Chunks,
+    ) -> Result<Transferred, TransferError> {
+        match self.reach(Some(&transfer.workspace), Need::Sandbox, &Stop::default()).await? {
+            Reached::Here(own, _pass) => own.transfer(transfer, content).await,
+            Reached::There(opened) => opened.transfer(transfer, content).await,
         }
     }
 

@@ -75,7 +75,10 @@ impl Tools {
         call: &Call,
     ) -> Result<Reply, Fault> {
         let proxy = fittings.proxy.clone();
+        let share =
+            job.links.clone().map(|links| Arc::new(move |path: &str| links.file(path)) as _);
         let settings = tollgate_computer::Settings {
+            share,
             network_refusals: Some(Arc::new(move || proxy.take_refusals())),
             ..self.computer.clone()
         };

@@ -19,7 +19,7 @@ use tollgate_browser::Chromium;
 use tollgate_catalog::{Builtins, Catalog, Connections, Gateway, Snapshot};
 use tollgate_dispatch::{Cause, Job, Target};
 use tollgate_egress::Egress;
-use tollgate_model::SecretKey;
+use tollgate_model::{SecretKey, WorkspaceId};
 use tollgate_sandbox::Sandboxes;
 use tollgate_skills::Skills;
 use tollgate_subagent::{ClaudeCode, Tally};
@@ -159,6 +159,12 @@ impl Tools {
                 other => self.in_sandbox(other, job, call, place, tally).boxed().await,
             },
         }
+    }
+
+    pub async fn gateway_of(&self, workspace: &WorkspaceId) -> Result<Arc<Gateway>, Cause> {
+        let (account, name) = (workspace.account.as_str(), workspace.gateway.as_str());
+        let found = look_up(&self.catalog, |snapshot| snapshot.gateway(account, name)).await;
+        found.ok_or_else(|| gone("gateway"))
     }
 
     pub fn kind(&self, job: &Job) -> ToolKind {

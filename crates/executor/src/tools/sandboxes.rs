@@ -145,6 +145,14 @@ impl SandboxHost {
         self.available()?.workspace(workspace, settings.disk_mb).await.map_err(cause)
     }
 
+    /// The same, unless the workspace has never been used.
+    pub async fn existing_files(
+        &self,
+        workspace: &WorkspaceId,
+    ) -> Result<Option<Workspace>, Cause> {
+        self.available()?.existing_workspace(workspace).await.map_err(cause)
+    }
+
     pub async fn remove_account(&self, account: &AccountId) -> Result<(), Cause> {
         self.skills().remove_account(account).await?;
         match &self.sandboxes {

@@ -146,6 +146,7 @@ async fn dispatch(
         run,
         retry_key: retry.map(|retry| retry.upstream_key),
         mcp_servers,
+        links: crate::files::links::for_tool(&exchange.visit, entry),
         client: exchange.client(params),
         trace: exchange.trace,
     };

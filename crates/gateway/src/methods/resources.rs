@@ -9,6 +9,7 @@ use tollgate_tool::{Reply, ReplyKind};
 use super::{cacheable, refuse_cursor, relay};
 use crate::call::rate;
 use crate::exchange::Exchange;
+use crate::files::resources as uploads;
 use crate::wire::answer::{Outcome, Success};
 use crate::wire::error::Error;
 use crate::wire::params::Common;
@@ -27,7 +28,7 @@ pub(super) async fn list_templates(exchange: &Exchange, params: &Common) -> Outc
 async fn list_all(exchange: &Exchange, params: &Common, (method, field): (&str, &str)) -> Outcome {
     rate::side_request(&exchange.visit).await?;
     refuse_cursor(params)?;
-    let items = relay::gather(
+    let mut items = relay::gather(
         exchange,
         &relay::offering(exchange, |offers| offers.resources),
         method,
@@ -35,12 +36,19 @@ async fn list_all(exchange: &Exchange, params: &Common, (method, field): (&str, 
     )
     .await
     .concat();
+    if (method, field) == RESOURCES {
+        items.splice(..0, uploads::list(&exchange.visit).await?);
+    }
     Ok(Success::of(&cacheable(&exchange.visit, json!({field: items}))))
 }
 
 pub(super) async fn read(exchange: &Arc<Exchange>, params: Common) -> Outcome {
     rate::side_request(&exchange.visit).await?;
     let uri = uri(&params)?;
+    if uri.starts_with(uploads::PREFIX) {
+        let result = uploads::read(&exchange.visit, &uri).await?;
+        return Ok(Success::of(&cacheable(&exchange.visit, result)));
+    }
     let connector = owner(exchange, &uri).await?;
     let reply = relay::forward(
         exchange,

@@ -29,6 +29,7 @@ impl Routes {
                 &format!("{}/mcp/{{account}}/{{gateway}}", oauth::METADATA_PATH),
                 get(oauth::metadata),
             )
+            .merge(crate::files::routes())
             .with_state(shared.clone())
             .merge(shared.probes.router())
             .merge(extra)
