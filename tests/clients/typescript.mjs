@@ -21,7 +21,9 @@ const seen = { revision: transport.protocolVersion, progress: [] };
 seen.first_tool = (await client.listTools()).tools[0].name;
 const options = { onprogress: ({ message }) => seen.progress.push(message) };
 const call = { name: "bash_tool", arguments: { command: "echo Hello from sandbox" } };
-const result = await (version === "2" ? client.callTool(call, options) : client.callTool(call, undefined, options));
+const result = await (version === "2"
+  ? client.callTool(call, options)
+  : client.callTool(call, undefined, options));
 seen.text = result.content[0].text;
 seen.cost = result._meta["dev.tollgate/call"].cost;
 seen.code = await client.callTool({ name: "nothing", arguments: {} }).catch((error) => error.code);

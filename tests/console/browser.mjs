@@ -131,7 +131,7 @@ function helpers(page) {
     async barriers() {
       await page.evaluate(`window.axe ?? (() => { ${require("axe-core").source} })(); 0`);
       const { violations } = await page.evaluate(() =>
-        axe.run({ runOnly: ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"] }),
+        window.axe.run({ runOnly: ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"] }),
       );
       return violations.flatMap(({ id, nodes }) =>
         nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`),

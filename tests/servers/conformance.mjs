@@ -14,8 +14,13 @@ const WAV = "UklGRiQAAABXQVZFZm10IBAAAAABAAEAQB8AAEAfAAABAAgAZGF0YQAAAAA=";
 const text = (text) => ({ type: "text", text });
 const says = (words) => ({ content: [text(words)] });
 const image = { type: "image", mimeType: "image/png", data: PNG };
-const embedded = (uri) => ({ type: "resource", resource: { uri, mimeType: "text/plain", text: "inside" } });
-const fromUser = (...blocks) => ({ messages: blocks.map((content) => ({ role: "user", content })) });
+const embedded = (uri) => ({
+  type: "resource",
+  resource: { uri, mimeType: "text/plain", text: "inside" },
+});
+const fromUser = (...blocks) => ({
+  messages: blocks.map((content) => ({ role: "user", content })),
+});
 const fail = (code, message, data) => {
   throw { code, message, data };
 };
@@ -25,7 +30,10 @@ const form = (properties) => ({
   params: { message: "Fill this in", requestedSchema: { type: "object", properties } },
 });
 const askName = form({ name: { type: "string" } });
-const askModel = { method: "sampling/createMessage", params: { ...fromUser(text("Hi")), maxTokens: 9 } };
+const askModel = {
+  method: "sampling/createMessage",
+  params: { ...fromUser(text("Hi")), maxTokens: 9 },
+};
 const askRoots = { method: "roots/list", params: {} };
 
 const key = randomBytes(32);
@@ -36,9 +44,14 @@ function asking(rounds, finish = (answers) => says(`state-ok ${JSON.stringify(an
   return ({ inputResponses, requestState }) => {
     let round = requestState ? rounds.findIndex((_, at) => seal(at) === requestState) : 0;
     if (round < 0) fail(-32602, "The request state was changed");
-    if (Object.keys(rounds[round]).every((name) => inputResponses?.[name] instanceof Object)) round += 1;
+    if (Object.keys(rounds[round]).every((name) => inputResponses?.[name] instanceof Object))
+      round += 1;
     if (round === rounds.length) return finish(inputResponses);
-    return { resultType: "input_required", inputRequests: rounds[round], requestState: seal(round) };
+    return {
+      resultType: "input_required",
+      inputRequests: rounds[round],
+      requestState: seal(round),
+    };
   };
 }
 
@@ -64,10 +77,14 @@ const declared = (request) => request._meta[`${MCP}clientCapabilities`];
 
 const prompts = {
   test_simple_prompt: () => fromUser(text("Hi")),
-  test_prompt_with_arguments: ({ arguments: given }) => fromUser(text(`${given.arg1} ${given.arg2}`)),
-  test_prompt_with_embedded_resource: ({ arguments: given }) => fromUser(embedded(given.resourceUri)),
+  test_prompt_with_arguments: ({ arguments: given }) =>
+    fromUser(text(`${given.arg1} ${given.arg2}`)),
+  test_prompt_with_embedded_resource: ({ arguments: given }) =>
+    fromUser(embedded(given.resourceUri)),
   test_prompt_with_image: () => fromUser(image, text("Look")),
-  test_input_required_result_prompt: asking([{ user_context: askName }], () => fromUser(text("Hi"))),
+  test_input_required_result_prompt: asking([{ user_context: askName }], () =>
+    fromUser(text("Hi")),
+  ),
 };
 
 const tools = {
@@ -75,7 +92,9 @@ const tools = {
   test_image_content: () => ({ content: [image] }),
   test_audio_content: () => ({ content: [{ type: "audio", mimeType: "audio/wav", data: WAV }] }),
   test_embedded_resource: () => ({ content: [embedded("test://embedded-resource")] }),
-  test_multiple_content_types: () => ({ content: [text("three"), image, embedded("test://mixed")] }),
+  test_multiple_content_types: () => ({
+    content: [text("three"), image, embedded("test://mixed")],
+  }),
   test_error_handling: () => ({ ...says("failed on purpose"), isError: true }),
   test_tool_with_logging: logs,
   test_logging_tool: logs,
@@ -85,7 +104,9 @@ const tools = {
     total: 100,
   })),
   test_sampling: asking([{ model: askModel }]),
-  test_elicitation: asking([{ user: form({ username: { type: "string" }, email: { type: "string" } }) }]),
+  test_elicitation: asking([
+    { user: form({ username: { type: "string" }, email: { type: "string" } }) },
+  ]),
   test_streaming_elicitation: asking([{ user: askName }]),
   test_elicitation_sep1034_defaults: asking([
     {
@@ -116,7 +137,9 @@ const tools = {
   test_input_required_result_elicitation: asking([{ user_name: askName }]),
   test_input_required_result_sampling: asking([{ capital_question: askModel }]),
   test_input_required_result_list_roots: asking([{ client_roots: askRoots }]),
-  test_input_required_result_request_state: asking([{ confirm: form({ ok: { type: "boolean" } }) }]),
+  test_input_required_result_request_state: asking([
+    { confirm: form({ ok: { type: "boolean" } }) },
+  ]),
   test_input_required_result_multiple_inputs: asking([
     { user_name: askName, greeting: askModel, client_roots: askRoots },
   ]),
@@ -124,7 +147,9 @@ const tools = {
     { step1: askName },
     { step2: form({ color: { type: "string" } }) },
   ]),
-  test_input_required_result_tampered_state: asking([{ confirm: form({ ok: { type: "boolean" } }) }]),
+  test_input_required_result_tampered_state: asking([
+    { confirm: form({ ok: { type: "boolean" } }) },
+  ]),
   test_input_required_result_capabilities: (request) =>
     asking([declared(request).elicitation ? { user: askName } : { model: askModel }])(request),
   test_mirrored_header: () => says("routed"),
@@ -178,7 +203,9 @@ const methods = {
       },
     }),
   "tools/list": () =>
-    cached({ tools: described(tools, (name) => ({ inputSchema: { type: "object", ...schemas[name] } })) }),
+    cached({
+      tools: described(tools, (name) => ({ inputSchema: { type: "object", ...schemas[name] } })),
+    }),
   "tools/call": named(tools),
   "prompts/list": () => cached({ prompts: described(prompts) }),
   "prompts/get": named(prompts),
@@ -197,7 +224,8 @@ const methods = {
 
 const server = createServer(async (request, response) => {
   const { id, method, params } = await json(request).catch(() => ({}));
-  const send = (message) => response.write(`data: ${JSON.stringify({ jsonrpc: "2.0", ...message })}\n\n`);
+  const send = (message) =>
+    response.write(`data: ${JSON.stringify({ jsonrpc: "2.0", ...message })}\n\n`);
   response.writeHead(200, { "content-type": "text/event-stream" });
   try {
     const handle = methods[method] ?? fail(-32601, "No such method");

@@ -1,6 +1,12 @@
-// Called on the element that is to take `text`. Answers "" when it is ready for the keyboard,
-// "done" when it needed none, and otherwise why it cannot take the text.
-function (text) {
+/* exported focusFor */
+/**
+ * Answers "" when the element is ready for the keyboard, "done" when it needed none, and otherwise
+ * why it cannot take the text.
+ * @this {HTMLInputElement & Pick<HTMLSelectElement, "options">}
+ * @param {string} text
+ * @returns {string}
+ */
+function focusFor(text) {
   if (!this.isConnected) return "is no longer on the page; take a new browser_snapshot";
   if (this.matches(":disabled") || this.readOnly) return "is disabled or read-only";
   const changed = () => {
@@ -29,6 +35,6 @@ function (text) {
   if (!this.matches(":read-write")) return "is not a text field; use browser_click";
   if (!this.matches(":focus")) return "cannot take the focus, so it may be hidden";
   if (this.select) this.select();
-  else this.ownerDocument.getSelection().selectAllChildren(this);
+  else this.ownerDocument.getSelection()?.selectAllChildren(this);
   return "";
 }

@@ -7,7 +7,10 @@
  */
 export async function send(url, message) {
   try {
-    const response = await fetch(url, message === undefined ? {} : { method: "POST", body: message });
+    const response = await fetch(
+      url,
+      message === undefined ? {} : { method: "POST", body: message },
+    );
     return { status: response.status, body: await response.text() };
   } catch (error) {
     // A thrown string becomes the `err` of the result.

@@ -4,7 +4,9 @@ const { randomUUID } = require("node:crypto");
 const { McpServer } = require("@modelcontextprotocol/sdk/server/mcp.js");
 const { SSEServerTransport } = require("@modelcontextprotocol/sdk/server/sse.js");
 const { StdioServerTransport } = require("@modelcontextprotocol/sdk/server/stdio.js");
-const { StreamableHTTPServerTransport } = require("@modelcontextprotocol/sdk/server/streamableHttp.js");
+const {
+  StreamableHTTPServerTransport,
+} = require("@modelcontextprotocol/sdk/server/streamableHttp.js");
 const { SubscribeRequestSchema } = require("@modelcontextprotocol/sdk/types.js");
 const { z } = require("zod");
 
@@ -26,7 +28,12 @@ function build() {
     process.exit(1);
   });
   const report = async ({ _meta, sendNotification }) => {
-    const params = { progressToken: _meta?.progressToken, progress: 1, total: 2, message: "waiting" };
+    const params = {
+      progressToken: _meta?.progressToken,
+      progress: 1,
+      total: 2,
+      message: "waiting",
+    };
     if (params.progressToken) await sendNotification({ method: "notifications/progress", params });
   };
   const linger = async (extra) => {

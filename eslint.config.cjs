@@ -3,13 +3,15 @@ const js = require("@eslint/js");
 const globals = require("globals");
 
 module.exports = [
+  js.configs.recommended,
+  { rules: { eqeqeq: "error", "prefer-const": "error" } },
+  { files: ["**/*.{cjs,mjs}"], languageOptions: { globals: globals.node } },
+  // The console's tests hand functions to the page.
+  { files: ["**/*.js", "tests/console/*"], languageOptions: { globals: globals.browser } },
+  { files: ["crates/browser/src/*.js"], languageOptions: { sourceType: "script" } },
   {
-    files: ["assets/**/*.js"],
-    languageOptions: { globals: globals.browser },
+    files: ["crates/console/assets/**/*.js"],
     rules: {
-      ...js.configs.recommended.rules,
-      eqeqeq: "error",
-      "prefer-const": "error",
       "no-restricted-properties": [
         "error",
         ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({
