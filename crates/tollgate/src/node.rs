@@ -56,7 +56,8 @@ impl Node {
         settings.cluster.check()?;
         let has = |role| settings.cluster.roles.contains(&role);
         // The ports come first: a start that fails on one must not use up the first start's key.
-        let Ports { public, site, admin: admin_port, admin_url } = Ports::bind(settings)?;
+        let Ports { public, site, direct_url, admin: admin_port, admin_url } =
+            Ports::bind(settings)?;
         let secret: SecretKey = data_dir.secret("TOLLGATE_SECRET_KEY", SECRET_KEY_FILE)?.parse()?;
         let admin_token = data_dir.secret("TOLLGATE_ADMIN_TOKEN", ADMIN_TOKEN_FILE)?;
 
@@ -92,10 +93,9 @@ impl Node {
         let keeping = tollgate_ledger::Settings { record_days: settings.record_days };
         let ledger = Ledger::join(&root, store.journal(), keeping, routes.clone()).await?;
         let limiter = Limiter::join(&root, routes).await?;
-        // A certificate is for the public name alone.
-        let mcp_url = match tls {
-            Some(_) => site.link("/mcp").parse()?,
-            None => url_of(site.listen, false).join("mcp")?,
+        let mcp_url = match direct_url.filter(|_| has(NodeRole::Gateway)) {
+            Some(own) => own.join("mcp")?,
+            None => site.link("/mcp").parse()?,
         };
         let worker = toolkit.map(|toolkit| {
             let parts = tollgate_executor::Parts {

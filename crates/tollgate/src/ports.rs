@@ -15,6 +15,8 @@ use crate::tls;
 pub struct Ports {
     pub public: Listener,
     pub site: Site,
+    /// The public port, from this machine. `None` under TLS, whose certificate is for the public name.
+    pub direct_url: Option<Url>,
     pub admin: Listener,
     pub admin_url: Url,
 }
@@ -34,7 +36,14 @@ impl Ports {
             public_url: settings.public_url.clone().unwrap_or(url_of(listen, tls.is_some())),
             trusted_proxies: settings.trusted_proxies.0.clone(),
         };
-        Ok(Self { public, site, admin_url: url_of(admin.address()?, tls.is_some()), admin })
+        let direct_url = tls.is_none().then(|| url_of(listen, false));
+        Ok(Self {
+            public,
+            site,
+            direct_url,
+            admin_url: url_of(admin.address()?, tls.is_some()),
+            admin,
+        })
     }
 }
 

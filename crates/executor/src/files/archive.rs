@@ -93,7 +93,7 @@ impl Archive {
 
 fn zip_time(info: &FileInfo) -> Option<DateTime> {
     let time = jiff::Timestamp::from_millisecond(info.modified.0.try_into().ok()?).ok()?;
-    let time = time.to_zoned(jiff::tz::TimeZone::UTC);
+    let time = jiff::tz::TimeZone::UTC.to_datetime(time);
     let [month, day, hour, minute, second] =
         [time.month(), time.day(), time.hour(), time.minute(), time.second()]
             .map(|part| part as u8);
