@@ -63,9 +63,9 @@ impl Admin {
     /// Sends webhooks, finishes interrupted deletions and removes what has expired. It never
     /// returns. Every node that has a ledger must run it, since events arise there.
     pub fn run(&self) -> impl Future<Output = ()> + Send + use<> {
-        let (admin, events) = (self.clone(), self.ledger.events());
+        let admin = self.clone();
         async move {
-            tokio::join!(admin.sweep(), webhooks::run(&admin.catalog, events));
+            tokio::join!(admin.sweep(), webhooks::run(&admin.catalog, &admin.ledger));
         }
     }
 

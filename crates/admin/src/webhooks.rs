@@ -12,21 +12,19 @@ use http::header::{CONTENT_TYPE, USER_AGENT};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::Notify;
-use tokio::sync::broadcast::Receiver;
-use tokio::sync::broadcast::error::RecvError;
 use tollgate_catalog::{Catalog, Error, EventKind, Owner, Shelf, Shelved, Webhook};
 use tollgate_egress::{Egress, Reach};
-use tollgate_ledger::{Event, Occurrence, Shortfall};
+use tollgate_ledger::{Event, Ledger, Occurrence, Shortfall};
 use tollgate_model::{CapabilityName, Timestamp};
 use tollgate_store::Space;
-use uuid::Uuid;
 
 const OUTBOX: Space = Space::new("webhook-outbox");
 const SEND_TIMEOUT: Duration = Duration::from_secs(15);
 /// The seconds between one failed attempt and the next: about two days in all.
 const RETRY_AFTER: [u64; 9] = [2, 10, 60, 300, 1_800, 7_200, 18_000, 43_200, 86_400];
-/// How soon a node notices what another node left in the outbox.
+/// How soon a node notices what another node left in the ledger or the outbox.
 const LOOK_EVERY: Duration = Duration::from_secs(30);
+const QUEUED_AT_ONCE: usize = 64;
 const SENT_AT_ONCE: usize = 32;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,14 +49,14 @@ struct Outbox<'a> {
     added: Notify,
 }
 
-pub(crate) async fn run(catalog: &Catalog, events: Receiver<Event>) {
+pub(crate) async fn run(catalog: &Catalog, ledger: &Ledger) {
     let outbox = Outbox {
         catalog,
         waiting: catalog.shelf(OUTBOX),
         egress: Egress::new(Vec::new()),
         added: Notify::new(),
     };
-    tokio::join!(outbox.collect(events), outbox.deliver());
+    tokio::join!(outbox.collect(ledger), outbox.deliver());
 }
 
 fn message(event: &Event) -> (EventKind, String) {
@@ -86,44 +84,46 @@ fn message(event: &Event) -> (EventKind, String) {
 }
 
 impl Outbox<'_> {
-    async fn collect(&self, mut events: Receiver<Event>) {
+    async fn collect(&self, ledger: &Ledger) {
         loop {
-            match events.recv().await {
-                Ok(event) => {
-                    while let Err(error) = self.add(&event).await {
-                        tracing::warn!(%error, "a webhook cannot be queued yet");
-                        tokio::time::sleep(SEND_TIMEOUT).await;
-                    }
-                }
-                Err(RecvError::Lagged(missed)) => {
-                    tracing::warn!(missed, "events came faster than webhooks could be queued")
-                }
-                Err(RecvError::Closed) => return,
+            if let Err(error) = self.take_over(ledger).await {
+                tracing::warn!(%error, "webhooks will be queued later");
             }
+            let _ = tokio::time::timeout(LOOK_EVERY, ledger.event_raised()).await;
         }
     }
 
-    async fn add(&self, event: &Event) -> Result<(), Error> {
-        let ((kind, body), snapshot) = (message(event), self.catalog.snapshot());
-        let mut changes = Vec::new();
-        for (_, webhook) in snapshot.list::<Webhook>(&Owner::Shared, None) {
-            if webhook.settings.events.contains(&kind) {
-                let id = format!("msg_{}", Uuid::now_v7().simple());
-                let delivery = Delivery {
-                    id,
-                    webhook: webhook.name.clone(),
-                    body: body.clone(),
-                    attempts: 0,
-                    due: event.at,
-                };
-                changes.push(self.waiting.put(&delivery.key(), &delivery)?);
+    /// A crash between queueing and forgetting repeats a delivery, under the same id.
+    async fn take_over(&self, ledger: &Ledger) -> Result<(), Error> {
+        loop {
+            let events = ledger.events(QUEUED_AT_ONCE).await?;
+            if events.is_empty() {
+                return Ok(());
             }
+            let deliveries = events.iter().flat_map(|event| self.deliveries(event));
+            let changes = deliveries.map(|delivery| self.waiting.put(&delivery.key(), &delivery));
+            let changes: Vec<_> = changes.collect::<Result<_, _>>()?;
+            if !changes.is_empty() {
+                self.waiting.commit(changes).await?;
+                self.added.notify_one();
+            }
+            ledger.forget_events(&events).await?;
         }
-        if !changes.is_empty() {
-            self.waiting.commit(changes).await?;
-            self.added.notify_one();
-        }
-        Ok(())
+    }
+
+    fn deliveries(&self, event: &Event) -> Vec<Delivery> {
+        let ((kind, body), snapshot) = (message(event), self.catalog.snapshot());
+        let webhooks = snapshot.list::<Webhook>(&Owner::Shared, None);
+        webhooks
+            .filter(|(_, webhook)| webhook.settings.events.contains(&kind))
+            .map(|(_, webhook)| Delivery {
+                id: format!("msg_{}_{}", event.id(), webhook.name),
+                webhook: webhook.name.clone(),
+                body: body.clone(),
+                attempts: 0,
+                due: event.at,
+            })
+            .collect()
     }
 
     async fn deliver(&self) {

@@ -7,13 +7,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-use tokio::sync::{Mutex, broadcast, oneshot};
+use tokio::sync::{Mutex, Notify, oneshot};
 use tollgate_cluster::{Ask, Responder, ShardMessage, Tenure, Ticker};
 use tollgate_fail_point::fail_point;
 use tollgate_model::Timestamp;
 use tollgate_store::{Journal, ShardId, StoreError};
 
-use crate::Event;
 use crate::command::Reply;
 use crate::shard::{Need, Shard};
 use crate::wire::LedgerRole;
@@ -36,7 +35,7 @@ pub(crate) struct LedgerActor {
     pub(crate) shard: ShardId,
     pub(crate) journal: Arc<dyn Journal>,
     pub(crate) log_window: usize,
-    pub(crate) events: broadcast::Sender<Event>,
+    pub(crate) event_raised: Arc<Notify>,
     /// A single node serves from the start; a cluster's node waits for a lease.
     pub(crate) sole: bool,
     /// Whether this process has served the shard before, and so may own open holds.
@@ -141,8 +140,9 @@ impl LedgerActor {
 
         let outbox = &mut serving.shard.outbox;
         outbox.replies.drain(..).for_each(|(responder, reply)| responder.send(reply));
-        // Nobody may be listening.
-        outbox.events.drain(..).for_each(|event| drop(self.events.send(event)));
+        if std::mem::take(&mut outbox.raised_events) {
+            self.event_raised.notify_one();
+        }
         if let Some(successor) = serving.successor.take_if(|_| !serving.shard.is_committing()) {
             state.serving = None;
             let _ = successor.send(None);

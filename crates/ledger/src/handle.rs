@@ -7,7 +7,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use tokio::sync::broadcast;
+use tokio::sync::Notify;
 use tollgate_cluster::{Router, Routes, ShardHost, StartError, Supervisor, Unavailable};
 use tollgate_model::{AccountId, CallId, Caller, Credits, GatewayId, IdempotencyKey};
 use tollgate_store::Journal;
@@ -16,12 +16,10 @@ use crate::actor::LedgerActor;
 use crate::command::{Command, Refund, Refusal, Reply, Statement};
 use crate::layout::{self, Book, Kind};
 use crate::wire::LedgerRole;
-use crate::{Claim, Event, Hold, HoldRequest, Shortfall, Standing, Terms, Totals, history};
+use crate::{Claim, Hold, HoldRequest, Shortfall, Standing, Terms, Totals, history};
 
 /// Log entries kept over all shards. Replaying them is most of what a restart costs.
 const LOG_WINDOW: usize = 400_000;
-/// A listener that is further behind than this misses events.
-const MAX_UNREAD_EVENTS: usize = 4096;
 /// Several renewals can fail before a hold's 30 seconds are up.
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 const MAX_CONCURRENT_ACCOUNTS: usize = 256;
@@ -88,7 +86,7 @@ pub(crate) struct Shared {
     pub(crate) router: Arc<Router<LedgerRole>>,
     pub(crate) journal: Arc<dyn Journal>,
     pub(crate) settings: Settings,
-    events: broadcast::Sender<Event>,
+    pub(crate) event_raised: Arc<Notify>,
     /// The holds that values on this node own, and by how many: two while one is handed over.
     owned: Mutex<HashMap<CallId, (AccountId, u32)>>,
     runtime: tokio::runtime::Handle,
@@ -111,13 +109,13 @@ impl Ledger {
         settings: Settings,
         routes: Routes,
     ) -> Result<Self, StartError> {
-        let events = broadcast::Sender::new(MAX_UNREAD_EVENTS);
+        let event_raised = Arc::<Notify>::default();
         let (sole, log_window) = (routes.is_sole(), LOG_WINDOW / usize::from(routes.shard_count()));
         let actor = |shard| LedgerActor {
             shard,
             journal: journal.clone(),
             log_window,
-            events: events.clone(),
+            event_raised: event_raised.clone(),
             sole,
             served: Arc::default(),
             writing: Arc::default(),
@@ -128,7 +126,7 @@ impl Ledger {
             router,
             journal,
             settings,
-            events,
+            event_raised,
             owned: Mutex::default(),
             runtime,
         });
@@ -145,11 +143,6 @@ impl Ledger {
     /// Writes everything out and stops serving, so that the next start has no log to replay.
     pub async fn shutdown(&self) {
         self.0.router.close().await;
-    }
-
-    /// The events of the accounts that this node owns, each sent once its cause is durable.
-    pub fn events(&self) -> broadcast::Receiver<Event> {
-        self.0.events.subscribe()
     }
 
     pub async fn standing(

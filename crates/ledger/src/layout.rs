@@ -6,10 +6,11 @@
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tollgate_model::AccountId;
+use tollgate_model::{AccountId, Timestamp};
 use tollgate_store::{Journal, KeyRange, Order, Row, ShardId, StoreError};
 
 const ACCOUNT: u8 = b'a';
+const EVENT: u8 = b'e';
 const HOLDS: u8 = b'h';
 const LOG: u8 = b'l';
 /// A scan starts small, because its rows may be large and the first may be all that is wanted.
@@ -87,6 +88,14 @@ pub(crate) fn account_key(account: &AccountId) -> Vec<u8> {
 
 pub(crate) fn accounts() -> KeyRange {
     KeyRange::prefixed(vec![ACCOUNT])
+}
+
+pub(crate) fn event_key(at: Timestamp, id: &str) -> Vec<u8> {
+    [&[EVENT][..], &at.0.to_be_bytes(), id.as_bytes()].concat()
+}
+
+pub(crate) fn events() -> KeyRange {
+    KeyRange::prefixed(vec![EVENT])
 }
 
 pub(crate) fn holds_key(shard: ShardId, account: &str) -> Vec<u8> {

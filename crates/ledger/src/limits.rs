@@ -51,7 +51,9 @@ pub enum Standing {
 }
 
 /// What a hold does not fit.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize,
+)]
 pub enum Shortfall {
     #[error("the account is suspended")]
     Suspended,

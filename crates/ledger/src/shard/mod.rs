@@ -15,7 +15,6 @@ use tollgate_store::{Batch, ShardId, StoreError};
 
 use self::log::Log;
 pub use self::recovery::fold_imported;
-use crate::Event;
 use crate::account::rows::RowKey;
 use crate::account::{Account, Answer, Effects};
 use crate::command::{Command, Reply};
@@ -51,15 +50,15 @@ struct Resident {
     used: bool,
 }
 
-/// Replies and events that go out together. `T` stands for an asker.
+/// What goes out together. `T` stands for an asker.
 pub(crate) struct Outbox<T> {
     pub(crate) replies: Vec<(T, Reply)>,
-    pub(crate) events: Vec<Event>,
+    pub(crate) raised_events: bool,
 }
 
 impl<T> Default for Outbox<T> {
     fn default() -> Self {
-        Self { replies: Vec::new(), events: Vec::new() }
+        Self { replies: Vec::new(), raised_events: false }
     }
 }
 
@@ -199,6 +198,7 @@ impl<T> Shard<T> {
             self.effects.log.reserve(log.len());
             batch.push((self.log.append(entries, self.ticks), Some(log.into())));
         }
+        batch.extend(events.iter().map(|event| (event.key(), Some(layout::encode(event)))));
         let mut written = std::mem::take(&mut self.checkpoints);
         written.iter().for_each(|id| self.checkpoint(id, &mut batch));
         for _ in 0..entries.max(CHECKPOINTS_PER_COMMIT) {
@@ -212,10 +212,8 @@ impl<T> Shard<T> {
         self.log.cut(&mut batch);
 
         let replies = Vec::with_capacity(self.waiting.len());
-        self.committing = Some((
-            Outbox { replies: std::mem::replace(&mut self.waiting, replies), events },
-            written,
-        ));
+        let replies = std::mem::replace(&mut self.waiting, replies);
+        self.committing = Some((Outbox { replies, raised_events: !events.is_empty() }, written));
         if batch.is_empty() {
             self.committed();
             return None;
@@ -226,7 +224,7 @@ impl<T> Shard<T> {
     pub(crate) fn committed(&mut self) {
         let Some((mut outbox, written)) = self.committing.take() else { return };
         self.outbox.replies.append(&mut outbox.replies);
-        self.outbox.events.append(&mut outbox.events);
+        self.outbox.raised_events |= outbox.raised_events;
         // Keys are seldom used twice, and arrive as fast as calls do.
         for id in written {
             self.accounts.entry(id).and_modify(|resident| resident.account.rows.claims.evict());

@@ -139,7 +139,7 @@ async fn a_hold_is_charged_once_whichever_copy_settles_it(node: &Node) {
 
 async fn a_low_balance_and_a_reached_cap_are_each_reported_once(node: &Node) {
     node.fund(100).await;
-    let (mut events, cap) = (node.owner.events(), Cap { credits: Credits(35), per: Period::Total });
+    let cap = Cap { credits: Credits(35), per: Period::Total };
     let terms = Terms { low_balance: Some(90), ..Terms::default() };
     let watched = || HoldRequest {
         limits: Limits { terms, key: Some(cap), ..Limits::default() },
@@ -152,16 +152,14 @@ async fn a_low_balance_and_a_reached_cap_are_each_reported_once(node: &Node) {
         node.ledger.hold(watched()).await.is_err() && node.ledger.hold(watched()).await.is_err()
     );
     node.totals().await;
-    assert_eq!(
-        events.recv().await.unwrap().what,
-        Occurrence::LowBalance { balance: 80, threshold: 90 }
-    );
-    let reached = events.recv().await.unwrap().what;
-    assert!(
-        matches!(reached, Occurrence::CapReached { which: Shortfall::KeyCap, .. }),
-        "{reached:?}"
-    );
-    assert!(events.is_empty());
+    let events = node.owner.events(10).await.unwrap();
+    let happened: Vec<_> = events.iter().map(|event| &event.what).collect();
+    let is_key_cap =
+        |what| matches!(what, &Occurrence::CapReached { which: Shortfall::KeyCap, .. });
+    assert!(happened.contains(&&Occurrence::LowBalance { balance: 80, threshold: 90 }));
+    assert!(happened.len() == 2 && happened.into_iter().any(is_key_cap), "{events:?}");
+    node.owner.forget_events(&events).await.unwrap();
+    assert_eq!(node.owner.events(10).await.unwrap(), []);
 }
 
 #[tokio::test]
