@@ -17,7 +17,6 @@ use crate::oauth::TokenSource;
 use crate::{Auth, Definition};
 
 pub(crate) static IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
-static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 /// One caller's own headers.
 pub(crate) type Credential = Option<Arc<HeaderMap>>;
@@ -87,8 +86,11 @@ impl Endpoint {
         sending: Sending<'_>,
     ) -> Result<Response<ResponseBody>, Failure> {
         let headers = request.headers_mut();
-        let trace = sending.call.and_then(|call| call.traceparent.as_ref()?.parse().ok());
-        headers.extend(trace.map(|trace: HeaderValue| (TRACEPARENT.clone(), trace)));
+        for (name, value) in sending.call.into_iter().flat_map(Call::trace_headers) {
+            if let Ok(value) = HeaderValue::try_from(value) {
+                headers.insert(name, value);
+            }
+        }
         for (name, value) in self.headers.iter().chain(sending.credential.into_iter().flatten()) {
             headers.insert(name, value.clone());
         }

@@ -91,6 +91,10 @@ impl Exchange {
 
     /// The client, as an upstream should see it.
     pub fn client(&self, params: &mut Common) -> Client {
+        let mut meta = params.meta.as_mut().map(|meta| meta.take_foreign()).unwrap_or_default();
+        if let Some(state) = self.tracestate() {
+            meta.entry("tracestate").or_insert(state.into());
+        }
         Client {
             capabilities: self.capabilities.clone(),
             wants_progress: self.progress_token.is_some(),
@@ -98,8 +102,17 @@ impl Exchange {
             takes_input_required: self.visit.revision.is_stateless(),
             input_responses: params.input_responses.take().map(Value::Object),
             request_state: params.request_state.take(),
-            meta: params.meta.as_mut().map(|meta| meta.take_foreign()).unwrap_or_default(),
+            meta,
         }
+    }
+
+    /// The header, unless it came with another trace than the one that was continued.
+    fn tracestate(&self) -> Option<String> {
+        let headers = &self.visit.headers;
+        let parent = headers.get("traceparent")?.to_str().ok()?;
+        let lines = headers.get_all("tracestate").iter().filter_map(|line| line.to_str().ok());
+        Some(lines.collect::<Vec<_>>().join(","))
+            .filter(|state| !state.is_empty() && parent.contains(&self.trace.trace_id_hex()))
     }
 
     pub fn can_be_asked(&self) -> bool {

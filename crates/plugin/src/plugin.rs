@@ -83,7 +83,7 @@ impl Plugin {
         let mounts = host::mounts(&self.grants.folders, folders).map_err(no_files)?;
         let network = self.grants.network().then(|| {
             let (egress, grants) = (self.runtime.egress.clone(), self.grants.clone());
-            Arc::new(Network::new(egress, grants, call.traceparent.as_deref()))
+            Arc::new(Network::new(egress, grants, call))
         });
 
         call.start();

@@ -77,7 +77,7 @@ pub async fn run(
     let origin = format!("http://{}.tollgate.internal", call.id);
     let (program, input) = command::program(&setup, task, &origin);
     let (time_limit, is_claude_code) = (setup.timeout, setup.command.is_none());
-    let relay = Relay::new(egress.clone(), setup, tally.clone(), call.traceparent.clone());
+    let relay = Relay::new(egress.clone(), setup, tally.clone(), call);
     let _interception = proxy
         .intercept(&origin, Arc::new(relay))
         .map_err(|error| Failure::broke("internal", error))?;

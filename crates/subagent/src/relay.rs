@@ -10,6 +10,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use tollgate_egress::proxy::{Handler, forward};
 use tollgate_egress::{Body, Egress, Reach};
+use tollgate_tool::Call;
 
 use crate::tally::MAX_REQUESTS;
 use crate::{Setup, Tally};
@@ -19,17 +20,17 @@ pub(crate) struct Relay {
     pub setup: Setup,
     pub tally: Tally,
     pub model_requests: Arc<Semaphore>,
-    traceparent: Option<String>,
+    trace: Vec<(&'static str, String)>,
 }
 
 impl Relay {
-    pub fn new(egress: Egress, setup: Setup, tally: Tally, traceparent: Option<String>) -> Self {
+    pub fn new(egress: Egress, setup: Setup, tally: Tally, call: &Call) -> Self {
         Self {
             egress,
             setup,
             tally,
             model_requests: Semaphore::new(MAX_REQUESTS).into(),
-            traceparent,
+            trace: call.trace_headers().map(|(name, value)| (name, value.into())).collect(),
         }
     }
 
@@ -47,9 +48,9 @@ impl Relay {
         let ours = [
             (AUTHORIZATION.as_str(), Some(&format!("Bearer {token}"))),
             ("x-run-id", self.setup.run.as_ref()),
-            ("traceparent", self.traceparent.as_ref()),
         ];
-        for (name, value) in ours.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+        let ours = ours.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        for (name, value) in ours.chain(self.trace.iter().map(|(name, value)| (*name, value))) {
             outgoing = outgoing.header(name, value);
         }
         let mut outgoing = outgoing.body(body).map_err(bad_gateway)?;

@@ -66,6 +66,14 @@ impl Call {
         }
     }
 
+    /// The W3C Trace Context headers for a request that this call makes.
+    pub fn trace_headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let parent = self.traceparent.as_deref();
+        let state = parent.and_then(|_| self.client.meta.get("tracestate")?.as_str());
+        let headers = [("traceparent", parent), ("tracestate", state)];
+        headers.into_iter().filter_map(|(name, value)| Some((name, value?)))
+    }
+
     /// Marks the tool as started. Billed time runs from the first mark.
     pub fn start(&self) {
         self.started.lock().get_or_insert_with(Instant::now);

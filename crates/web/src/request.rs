@@ -56,10 +56,9 @@ impl Web {
         call: &Call,
     ) -> Result<Reply, Problem> {
         let mut request = described.build()?;
-        for (name, value) in
-            [("idempotency-key", &call.upstream_key), ("traceparent", &call.traceparent)]
-        {
-            if let Some(Ok(value)) = value.as_ref().map(HeaderValue::try_from) {
+        let retry = call.upstream_key.as_deref().map(|key| ("idempotency-key", key));
+        for (name, value) in call.trace_headers().chain(retry) {
+            if let Ok(value) = HeaderValue::try_from(value) {
                 request.headers_mut().entry(name).or_insert(value);
             }
         }

@@ -60,3 +60,23 @@ async fn a_result_passes_untouched_as_json_or_as_an_event_but_cannot_write_its_b
         assert_eq!(answer.bill()["cost"], 1);
     }
 }
+
+#[tokio::test]
+async fn tracestate_goes_upstream_only_with_the_trace_that_it_came_with() {
+    let (upstream, node) = (Mock::paying(|seen| seen.says("paid")).await, Node::start().await);
+    let client = connect(&node, mcp(&upstream.url)).await.with("tracestate", "a=header");
+    let [one, other] = [1, 2].map(|trace| format!("00-{trace:032}-{:016}-01", 7));
+    let traced = client.with("traceparent", &one);
+    let by_meta = traced.with_meta("traceparent", json!(other));
+    for (client, state) in [
+        (&traced, "a=header"),
+        (&client.with("traceparent", "malformed"), ""),
+        (&by_meta, ""),
+        (&by_meta.with_meta("tracestate", json!("a=meta")), "a=meta"),
+    ] {
+        client.call("up_pay", json!({})).await.result();
+        let seen = upstream.all("tools/call").pop().unwrap();
+        let in_meta = seen.json["params"]["_meta"]["tracestate"].as_str().unwrap_or_default();
+        assert_eq!([seen.header("tracestate"), in_meta], [state; 2]);
+    }
+}

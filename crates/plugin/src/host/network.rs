@@ -28,7 +28,7 @@ const BODY_CHUNK_BYTES: usize = 64 << 10;
 pub(crate) struct Network {
     egress: Egress,
     grants: Arc<Grants>,
-    traceparent: Option<HeaderValue>,
+    trace: Vec<(&'static str, HeaderValue)>,
     /// The server's runtime. A connection goes back to a shared pool, so it must not belong to the
     /// guest's own, which ends with the call.
     serving: Handle,
@@ -39,11 +39,12 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    pub(crate) fn new(egress: Egress, grants: Arc<Grants>, traceparent: Option<&str>) -> Self {
+    pub(crate) fn new(egress: Egress, grants: Arc<Grants>, call: &tollgate_tool::Call) -> Self {
+        let trace = call.trace_headers();
         Self {
             egress,
             grants,
-            traceparent: traceparent.and_then(|text| text.parse().ok()),
+            trace: trace.filter_map(|(name, value)| Some((name, value.parse().ok()?))).collect(),
             serving: Handle::current(),
             exchanges: TaskTracker::new(),
             open: Arc::new(Semaphore::new(MAX_OPEN_REQUESTS)),
@@ -69,8 +70,8 @@ impl Network {
         }
         let granted = |ip: IpAddr| by_name || self.grants.cidrs.iter().any(|net| net.contains(&ip));
         let open = self.open.clone().try_acquire_owned().or(Err(Error::ConnectionLimitReached))?;
-        if let Some(traceparent) = self.traceparent.clone() {
-            request.headers_mut().entry("traceparent").or_insert(traceparent);
+        for (name, value) in &self.trace {
+            request.headers_mut().entry(*name).or_insert_with(|| value.clone());
         }
 
         let effects = usize::from(!request.method().is_safe());
