@@ -23,7 +23,14 @@ async fn get(client: &Client, path: &str) -> Answer {
 
 async fn upload(client: &Client, path: &str, content: impl Into<Vec<u8>>) -> Answer {
     let form = Form::new().text("note", "first").part("file", Part::bytes(content.into()));
-    Answer::of(client.request(Method::POST, &url(client, path)).multipart(form)).await
+    let request = client.without("content-type").request(Method::POST, &url(client, path));
+    Answer::of(request.multipart(form)).await
+}
+
+async fn store(client: &Client, path: &str, content: impl Into<Vec<u8>>) -> Value {
+    let answer = upload(client, path, content).await;
+    assert_eq!(answer.status, 200, "{answer:?}");
+    answer.json()
 }
 
 async fn follow(link: &str) -> Response {
@@ -38,10 +45,10 @@ fn text(value: &Value) -> &str {
 pub async fn assert_files_travel(client: &Client, other: &Client) {
     let content: Vec<u8> = (0..3_000_000u32).map(|n| (n % 251) as u8).collect();
     assert_eq!(
-        upload(other, "/api/uploads/Trip/a%20b/é.bin", content.clone()).await.json()["size"],
+        store(other, "/api/uploads/Trip/a%20b/é.bin", content.clone()).await["size"],
         3_000_000
     );
-    assert_eq!(upload(other, "/api/uploads/trip/manifest", "hello").await.json()["md5"], HELLO_MD5);
+    assert_eq!(store(other, "/api/uploads/trip/manifest", "hello").await["md5"], HELLO_MD5);
     assert_eq!(get(other, "/api/uploads/trip/manifest").await.json()["manifest"], HELLO_MD5);
     let copy = "cp -r /mnt/user-data/uploads/'a b' /mnt/user-data/outputs && echo copied";
     assert_eq!(client.with("x-chat-id", "trip").bash(copy).await.text(), "copied\n");
@@ -57,13 +64,14 @@ pub async fn assert_files_travel(client: &Client, other: &Client) {
     assert!(unpacked == content);
     get(other, "/files/trip/absent").await.problem(404);
 
-    // A form that stops half-way replaces nothing.
+    // A form that stops half-way replaces nothing. A whole one may come in a single piece.
+    let form = other.with("content-type", "multipart/form-data; boundary=b");
+    let target = url(other, "/api/uploads/trip/manifest");
+    let send = |body: String| Answer::of(form.request(Method::POST, &target).body(body));
     let cut = "--b\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\nhalf of it";
-    let request = other.request(Method::POST, &url(other, "/api/uploads/trip/manifest"));
-    Answer::of(request.header("content-type", "multipart/form-data; boundary=b").body(cut))
-        .await
-        .problem(400);
+    send(cut.into()).await.problem(400);
     assert_eq!(get(other, "/api/uploads/trip/manifest").await.json()["manifest"], HELLO_MD5);
+    assert_eq!(send(format!("{cut}\r\n--b--\r\n")).await.json()["size"], 10);
 }
 
 #[tokio::test]
@@ -73,7 +81,7 @@ async fn files_go_in_and_come_out_whole() {
         let client = node.tenant("acme", 100, json!({})).await;
         assert_files_travel(&client, &client).await;
 
-        upload(&client, "/api/outputs/c/abc.txt", "abcdef").await.json();
+        store(&client, "/api/outputs/c/abc.txt", "abcdef").await;
         let part = async |range| {
             Answer::of(
                 client
@@ -96,7 +104,7 @@ async fn files_go_in_and_come_out_whole() {
 async fn a_caller_reaches_only_their_own_workspace() {
     let node = Node::start().await;
     let alice = node.tenant("acme", 100, json!({})).await;
-    upload(&alice, "/api/outputs/c/secret.txt", "hello").await.json();
+    store(&alice, "/api/outputs/c/secret.txt", "hello").await;
     for path in [
         "/files/c/secret.txt",
         "/files/c/archive",
@@ -115,7 +123,7 @@ async fn a_caller_reaches_only_their_own_workspace() {
 
     let front_end = node.key("acme", json!({"subject": "chat", "delegates": true})).await;
     let [ann, ben] = ["ann@a.test", "ben@a.test"].map(|user| front_end.with("x-user-email", user));
-    upload(&ann, "/api/outputs/default/mine.txt", "hello").await.json();
+    store(&ann, "/api/outputs/default/mine.txt", "hello").await;
     get(&ben, "/files/default/mine.txt").await.problem(404);
     let link = get(&ann, "/api/outputs/default").await.json()["files"][0]["url"].take();
     assert_eq!(follow(text(&link)).await.text().await.unwrap(), "hello");
@@ -212,9 +220,9 @@ async fn an_upload_past_the_disk_limit_is_refused_and_leaves_nothing() {
 async fn a_chats_uploads_are_its_resources() {
     let node = Node::start().await;
     let client = node.tenant("acme", 100, json!({})).await.with("x-chat-id", "C");
-    upload(&client, "/api/uploads/c/my%20notes.txt", "hello").await.json();
-    upload(&client, "/api/uploads/c/raw.bin", [0, 255]).await.json();
-    upload(&client, "/api/uploads/d/other.txt", "hello").await.json();
+    store(&client, "/api/uploads/c/my%20notes.txt", "hello").await;
+    store(&client, "/api/uploads/c/raw.bin", [0, 255]).await;
+    store(&client, "/api/uploads/d/other.txt", "hello").await;
     let listed = client.rpc("resources/list", json!({})).await;
     let uris: Vec<_> =
         listed.result()["resources"].as_array().unwrap().iter().map(|r| text(&r["uri"])).collect();

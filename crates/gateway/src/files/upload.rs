@@ -69,7 +69,9 @@ async fn pass_on(form: Request, sender: &mpsc::Sender<Sent>) -> Result<(), Trans
 
 /// The body, which fails once more has been read than `held` is ever reset for.
 fn bounded(body: Body, held: Arc<AtomicUsize>) -> Body {
-    Body::from_stream(body.into_data_stream().then(move |chunk| {
+    // The parser refuses a short form that ends in the same turn in which it begins.
+    let last_turn = stream::iter([Ok(Bytes::new())]);
+    Body::from_stream(body.into_data_stream().chain(last_turn).then(move |chunk| {
         let held = held.clone();
         async move {
             // The parser reads for as long as there is more, unless it is made to take turns.
