@@ -87,6 +87,13 @@ impl Call {
         let Some(result) = result else { return Ok(()) };
         screen.finish(&result)?;
         ensure!(result["isError"] != true, "{name} reported a failure");
+        if name == "file_share" {
+            output::note(format_args!(
+                "warning: a link ends with its key, and this call's key ends now. For one that \
+                 opens, call with a key from `tollgate keys create --subject {}`",
+                self.subject
+            ));
+        }
         Ok(())
     }
 }
