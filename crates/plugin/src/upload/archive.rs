@@ -102,7 +102,7 @@ fn wanted(path: &Path) -> Option<(String, &'static str)> {
 fn decode(file: &'static str, bytes: Vec<u8>) -> Result<String, PluginError> {
     let text = String::from_utf8(bytes)
         .map_err(|_| PluginError::file(file, "it is not UTF-8 text; save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn too_large() -> PluginError {

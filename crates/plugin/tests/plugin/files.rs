@@ -27,7 +27,7 @@ impl Notes {
             ("plugin.wasm", &python().await),
             ("noorle.yaml", manifest.as_bytes()),
             ("world.wit", &example("python/world.wit")),
-            (".env", b"SIGNATURE=\" by $HOME\"\r\n"),
+            (".env", b"A=1\rSIGNATURE=\" by $HOME\"\r\n"),
         ]);
         let root = tempfile::tempdir().unwrap();
         let [home, outputs, uploads] = ["home", "outputs", "uploads"].map(|name| {
