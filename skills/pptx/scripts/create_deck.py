@@ -155,6 +155,9 @@ def add_text(shape: Any, content: list[Text], box: Box) -> bool:
         else:
             paragraph.level = min(block.depth, 4)
             if block.number is not None:
+                # A number needs more room than the layout leaves for a bullet.
+                margin = Inches(0.5 * (paragraph.level + 1))
+                properties.attrib.update({"marL": str(margin), "indent": str(Inches(-0.5))})
                 numbered = {"type": "arabicPeriod"}
                 properties.append(properties.makeelement(f"{DRAWING}buAutoNum", numbered))
         write(paragraph, spans, size - 2 * min(paragraph.level, 2), script.INK)

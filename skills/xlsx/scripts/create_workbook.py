@@ -57,6 +57,9 @@ def add_rows(sheet: Worksheet, rows: list[list[str]], *, formulas: bool) -> None
             if length > MAX_WIDTH:
                 cell.alignment = Alignment(wrap_text=True, vertical="top")
     for column, width in widths.items():
+        # Over its numbers, and clear of the filter's button.
+        if len(rows) > 1 and isinstance(sheet.cell(2, column).value, float | date):
+            sheet.cell(1, column).alignment = Alignment(horizontal="right", indent=2)
         sheet.column_dimensions[get_column_letter(column)].width = min(width, MAX_WIDTH) + 4
     sheet.freeze_panes = "A2"
     sheet.auto_filter.ref = sheet.dimensions
