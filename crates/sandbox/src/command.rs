@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use crate::node::blocking;
 use crate::protocol::{FromWorker, ToWorker};
 use crate::sandbox::Shared;
 use crate::worker::Worker;
-use crate::{Error, Limit, Result, Sandbox};
+use crate::{Error, Limit, Result, Sandbox, Workspace};
 
 /// How long a worker may take to kill its command before everything in the sandbox is killed.
 pub(crate) const KILL_GRACE: Duration = Duration::from_secs(2);
@@ -101,9 +102,20 @@ impl Sandbox {
         };
         let limit = match ending {
             Ending::Code(0) | Ending::Stopped => None,
+            _ if self.stop_if_disk_failed().await => Some(Limit::DiskFailed),
             _ => self.shared.live.take_blame().or_else(|| self.disk_limit_reached(ending)),
         };
         Ok(Exit { ending, limit })
+    }
+
+    /// Its end unmounts the image, and the next mount repairs that from its journal.
+    pub(crate) async fn stop_if_disk_failed(&self) -> bool {
+        let Some(workspace) = self.workspace().filter(Workspace::is_image) else { return false };
+        let has_failed = blocking(move || Ok(workspace.has_failed())).await.unwrap_or(false);
+        if has_failed {
+            self.stop().await;
+        }
+        has_failed
     }
 
     fn disk_limit_reached(&self, ending: Ending) -> Option<Limit> {

@@ -29,7 +29,7 @@ use crate::command::KILL_GRACE;
 use crate::node::blocking;
 use crate::protocol::ToWorker;
 use crate::wire::Channel;
-use crate::{Error, Result, Sandbox};
+use crate::{Error, Limit, Result, Sandbox};
 
 /// The longest that one operation may take.
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -99,6 +99,9 @@ impl Sandbox {
             answer = worker.link.receive::<Result<O::Output, String>>() => match answer {
                 Ok(answer) => {
                     self.shared.release(worker);
+                    if answer.is_err() && self.stop_if_disk_failed().await {
+                        return Err(Error::Refused(Limit::DiskFailed.to_string()));
+                    }
                     return answer.map_err(Error::Refused);
                 }
                 Err(_) => None,

@@ -17,6 +17,8 @@ pub enum Limit {
     },
     /// The node's own disk is down to its floor of free space.
     FreeSpace,
+    /// The node's own disk refused a write, and the sandbox was stopped for it.
+    DiskFailed,
 }
 
 impl fmt::Display for Limit {
@@ -31,6 +33,10 @@ impl fmt::Display for Limit {
             Self::FreeSpace => {
                 f.write_str("The server is short of disk space, so writes are stopped")
             }
+            Self::DiskFailed => f.write_str(
+                "The server's disk refused a write, so the sandbox was stopped and recent changes \
+                 to its files may be lost. The next call starts another",
+            ),
         }
     }
 }

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
@@ -203,6 +204,13 @@ impl Workspace {
         self.is_image() && free_bytes(&self.volume().root).is_ok_and(|free| free < NEARLY_FULL)
     }
 
+    /// An image stops taking writes once the node's disk has refused one, until it is mounted anew.
+    /// Newer kernels show that in no flag, so this tries one.
+    pub(crate) fn has_failed(&self) -> bool {
+        let touch = || self.volume().root.open(".")?.into_std().set_modified(SystemTime::now());
+        touch().is_err_and(|error| matches!(error.raw_os_error(), Some(libc::EROFS | libc::EIO)))
+    }
+
     /// Another detached mount of an image, for a sandbox.
     pub(crate) fn mount_again(&self) -> io::Result<OwnedFd> {
         match &self.volume().backing {
@@ -243,11 +251,17 @@ impl Volume {
         Ok(disk.f_blocks.saturating_sub(disk.f_bfree) * disk.f_frsize)
     }
 
-    /// Gives an empty volume what every new workspace has.
+    /// Adds what it lacks of what every new workspace has. That is not synced, so a power cut can
+    /// take it away again.
     fn furnish(&self) -> io::Result<()> {
-        Area::ALL.iter().try_for_each(|area| self.root.create_dir(area.folder()))?;
-        self.root
-            .write(Path::new(Area::Home.folder()).join("README.md"), include_str!("welcome.md"))
+        for area in Area::ALL.into_iter().filter(|area| !self.root.exists(area.folder())) {
+            self.root.create_dir(area.folder())?;
+            if area == Area::Home {
+                let readme = Path::new(area.folder()).join("README.md");
+                self.root.write(readme, include_str!("welcome.md"))?;
+            }
+        }
+        Ok(())
     }
 }
 

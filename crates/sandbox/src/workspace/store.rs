@@ -201,8 +201,9 @@ impl Store {
                 image::resize(&path, mb, &self.scratch)
             }
             _ => Volume::image(&path),
-        };
-        volume.map(Some)
+        }?;
+        volume.furnish()?;
+        Ok(Some(volume))
     }
 
     fn create(&self, id: &WorkspaceId, folder: &Path, disk_mb: u64) -> io::Result<Volume> {

@@ -1,4 +1,5 @@
 use std::io::{Read, Write};
+use std::os::fd::AsRawFd;
 
 use tollgate_sandbox::{Area, Config, Sandboxes, Spec};
 
@@ -17,6 +18,19 @@ async fn files_outlive_their_sandbox_and_their_node_but_scratch_does_not() {
         ok(&again.open("c").await, "cat a /mnt/user-data/outputs/b; ls /tmp").await,
         "1\n2\n"
     );
+}
+
+#[tokio::test]
+async fn a_workspace_whose_folders_a_power_cut_took_gets_them_again() {
+    let node = Node::start().await;
+    let workspace = node.sandboxes.workspace(&id("a", "c"), 5120).await.unwrap();
+    for area in [Area::Home, Area::Outputs] {
+        let uploads = workspace.dir(Area::Uploads).unwrap();
+        let beside = format!("/proc/self/fd/{}/../{}", uploads.as_raw_fd(), area.folder());
+        std::fs::remove_dir_all(beside).unwrap();
+    }
+    drop(workspace);
+    ok(&node.open("c").await, "test -s README.md && touch /mnt/user-data/outputs/a").await;
 }
 
 #[tokio::test]
