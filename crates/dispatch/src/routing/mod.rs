@@ -28,7 +28,7 @@ use crate::{
 
 /// How long work waits for a worker to accept it.
 const PATIENCE: Duration = Duration::from_secs(4);
-/// How long it waits when none has room.
+/// How long it waits when none has room, or the session's own has fallen silent.
 const NEWS: Duration = Duration::from_millis(700);
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
@@ -129,12 +129,14 @@ impl Dispatcher {
                         Refusal::Elsewhere.to_string()
                     }
                 },
-                Err(PlaceError::Full) => {
+                Err(error) => {
                     // Only a worker that has just joined could help, and news of that comes soon.
                     (deadline, pause) = (deadline.min(asked + NEWS), LONGEST_PAUSE);
-                    NO_WORKER.into()
+                    match error {
+                        PlaceError::Full => NO_WORKER.into(),
+                        PlaceError::Unavailable(_) => "the session's worker does not answer".into(),
+                    }
                 }
-                Err(PlaceError::Unavailable(_)) => "the session's worker does not answer".into(),
             };
             if let Some(digest) = &digest {
                 self.cluster.forget(digest);
