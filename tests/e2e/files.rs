@@ -27,7 +27,7 @@ async fn upload(client: &Client, path: &str, content: impl Into<Vec<u8>>) -> Ans
     Answer::of(request.multipart(form)).await
 }
 
-async fn store(client: &Client, path: &str, content: impl Into<Vec<u8>>) -> Value {
+pub async fn store(client: &Client, path: &str, content: impl Into<Vec<u8>>) -> Value {
     let answer = upload(client, path, content).await;
     assert_eq!(answer.status, 200, "{answer:?}");
     answer.json()

@@ -27,7 +27,7 @@ use crate::deployment::Deployment;
 use crate::membership::{self, Membership};
 use crate::ports::{self, Ports};
 use crate::settings::{Settings, variable};
-use crate::toolkit::{self, Finding};
+use crate::toolkit::{self, Finding, Verdict};
 
 /// How long sessions get to be saved once their calls have ended, at shutdown.
 const LAST_SAVES: Duration = Duration::from_secs(20);
@@ -97,6 +97,10 @@ impl Node {
             Some(own) => own.join("mcp")?,
             None => site.link("/mcp").parse()?,
         };
+        if toolkit.is_some() && !has(NodeRole::Gateway) && settings.public_url.is_none() {
+            let lack = "With no --public-url, sub-agents on this worker cannot call connectors.";
+            findings.push(Finding::new(Verdict::Note, lack));
+        }
         let worker = toolkit.map(|toolkit| {
             let parts = tollgate_executor::Parts {
                 node: id.clone(),

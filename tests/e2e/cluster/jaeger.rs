@@ -141,7 +141,7 @@ async fn a_call_across_three_nodes_is_one_trace_with_no_arguments_in_it() {
             "--headless",
             "--no-sandbox",
             "--disable-background-networking",
-            "--window-size=1300,560",
+            "--window-size=1300,590",
             "--virtual-time-budget=5000",
         ]);
         chromium

@@ -1,6 +1,7 @@
 //! Clusters of real processes. Starting one is costly, so each test proves several things.
 
 mod faults;
+mod gateway;
 mod jaeger;
 mod roles;
 mod services;

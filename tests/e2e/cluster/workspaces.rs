@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::services::Service;
 use super::{chat, computer, owner, sees_a_worker, served};
+use crate::plugins;
 use crate::support::cluster::{ALL_ROLES, SECRET_KEY};
 use crate::support::node::Launch;
 use crate::support::{Cluster, eventually};
@@ -70,7 +71,7 @@ async fn in_s3_a_drain_loses_nothing_and_a_crash_is_told() {
 #[tokio::test]
 async fn a_single_node_migrates_whole_and_its_workspaces_go_with_their_account() {
     let mut single = Launch::new().env("TOLLGATE_SECRET_KEY", SECRET_KEY).start().await;
-    let client = single.tenant("acme", 100, computer()).await.with("x-run-id", "new");
+    let client = plugins::install(&single).await.with("x-run-id", "new");
     client.with("x-run-id", "old").bash("true").await.result();
     let paid = client.with("idempotency-key", "once").bash(FURNISH).await;
     let (bucket, records) = (tempfile::tempdir().unwrap(), single.calls("acme").await);
@@ -114,6 +115,8 @@ async fn a_single_node_migrates_whole_and_its_workspaces_go_with_their_account()
         client.bash(INSPECT).await.result()["content"],
         json!([{"type": "text", "text": FURNISHED}])
     );
+
+    assert_eq!(client.call("door_make", json!({"name": "made"})).await.text(), "1");
 
     // What a background job does is saved with no call, and what it deletes is collected.
     client.bash("(sleep 4; rm big; echo from-$((1 + 1))-background > late) &").await.result();

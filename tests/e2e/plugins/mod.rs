@@ -23,7 +23,7 @@ async fn upload(node: &Node, bytes: Vec<u8>) -> Answer {
     Answer::of(node.request(Method::PUT, PLUGIN).body(bytes)).await
 }
 
-async fn install(node: &Node) -> Client {
+pub async fn install(node: &Node) -> Client {
     node.put("/v1/accounts/acme", json!({})).await;
     let stored = upload(node, door(1)).await;
     assert_eq!(stored.json()["version"], 1, "{stored:?}");
