@@ -33,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     if not CGROUPS or os.getppid() != 1:
         parser.error("start it with scripts/test-faults, which confines it")
     usual = (Cluster if arguments.cluster else Single).KINDS
-    known = set(usual) if arguments.cluster else {*usual, "lying-disk"}
+    known = {*usual, "restart" if arguments.cluster else "lying-disk"}
     arguments.kinds = arguments.kinds.split(",") if arguments.kinds else usual
     if not known.issuperset(arguments.kinds):
         parser.error(f"the kinds are {', '.join(sorted(known))}")

@@ -17,7 +17,7 @@ GATEWAY = {
     "capabilities": ["computer", "bank"],
     "rate_limit": {"per_minute": 1_000_000},
     "prices": {"*": {"per_call": 3}, "bash_tool": {"per_call": 2, "per_second": 2}},
-    "sandbox": {"disk_mb": 16, "network": ["*"]},
+    "sandbox": {"disk_mb": 16, "idle_seconds": 10, "network": ["*"]},
 }
 
 

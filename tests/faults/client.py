@@ -22,11 +22,13 @@ class Deed:
     has_key: bool = False
     # What the sandbox does afterwards.
     then: str = ""
+    # Bytes to add to a connector's result.
+    padding: int = 0
     name: str = field(default_factory=lambda: secrets.token_hex(6))
 
     def params(self) -> dict[str, object]:
         if self.chat is None:
-            return {"name": "bank_pay", "arguments": {"deed": self.name}}
+            return {"name": "bank_pay", "arguments": {"deed": self.name, "padding": self.padding}}
         tell = f"curl -fsS -o /dev/null -d {self.name} {URL}/from-sandbox"
         command = f"set -e; {tell}; echo {self.name} >> {OUTPUT}; {self.then}"
         return {"name": "bash_tool", "arguments": {"command": command}}
@@ -34,7 +36,9 @@ class Deed:
     def attempt(self, node: Node) -> Attempt:
         # The ledger's record names the trace, and so the request that it came from.
         trace = secrets.token_hex(16)
-        attempt = Attempt(self.name, self.account.name, self.chat, trace, node.name, time.time())
+        attempt = Attempt(
+            self.name, self.account.name, self.chat, self.has_key, trace, node.name, time.time()
+        )
         self.account.history.attempts.append(attempt)
         headers = {
             "Authorization": f"Bearer {self.account.key}",

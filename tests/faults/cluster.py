@@ -64,6 +64,24 @@ class Cluster(Rig):
             served = self.load.time_until_served(self.gateway, began)
             self.timings[f"every account served after {cause}"].append(served)
         time.sleep(max(0, began + duration - time.time()))
+        # A repeat waits for its first call, whose hold may have to expire.
+        now, waits = time.time(), [0.0]
+        for attempt in self.history.attempts[-3000:]:
+            if attempt.node != victim.name and attempt.sent > began and not attempt.has_key:
+                waits.append((attempt.ended or now) - attempt.sent)
+        self.timings[f"the longest call on another node during {cause}"].append(max(waits))
+
+    def restart(self) -> None:
+        """Not a fault: the report counts the calls that it failed, which should be none."""
+        victim, began = self.random.choice(self.nodes), time.time()
+        victim.end(signal.SIGTERM)
+        victim.start()
+        victim.await_ready()
+        self.tally["calls on other nodes that a restart failed"] += sum(
+            attempt.reason not in ("", "HTTP 402", "-32600")
+            for attempt in self.history.attempts
+            if attempt.node != victim.name and attempt.sent > began
+        )
 
     def partition(self) -> None:
         victim, duration = self.random.choice(self.nodes), self.duration()

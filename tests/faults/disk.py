@@ -2,6 +2,7 @@
 
 import errno
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from .system import happens, run, wait
@@ -46,8 +47,9 @@ class Disk:
         self.mount()
 
     def fill(self) -> None:
-        with (self.folder / "filler").open("wb") as filler:
-            offset, size = 0, MEGABYTES << 20
+        """Takes whatever is free. The last blocks go only to real writes."""
+        with (self.folder / "filler").open("ab", buffering=0) as filler:
+            offset, size = filler.tell(), MEGABYTES << 20
             while size >= 4096:
                 try:
                     os.posix_fallocate(filler.fileno(), offset, size)
@@ -56,6 +58,9 @@ class Disk:
                     if error.errno != errno.ENOSPC:
                         raise
                     size = size // 8192 * 4096
+            with suppress(OSError):
+                for _ in range(10_000):
+                    filler.write(bytes(4096))
 
     def make_room(self) -> None:
         (self.folder / "filler").unlink()

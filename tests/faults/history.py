@@ -14,6 +14,7 @@ class Attempt:
     deed: str
     account: str
     chat: str | None
+    has_key: bool
     trace: str
     node: str
     sent: float

@@ -12,12 +12,15 @@ from .system import Broken, wait
 
 CALLS_PER_SECOND = 15
 MOST_IN_FLIGHT = 150
-CHATS = {"a": AMPLE[0], "b": AMPLE[1], "c": "prepaid"}
+BUSY_CHATS = {"a": AMPLE[0], "b": AMPLE[1], "c": "prepaid"}
+# Other chats begin at this interval and are seldom used, so they are stopped, saved and restored.
+NEW_CHAT_SECONDS = 20
 
 
 class Load:
     def __init__(self, nodes: list[Node], accounts: dict[str, Account], seed: int) -> None:
         self.nodes, self.accounts, self.random = nodes, accounts, random.Random(seed)
+        self.chats, self.began = dict(BUSY_CHATS), time.time()
         self.is_calling, self.is_over = threading.Event(), threading.Event()
         self.pool = ThreadPoolExecutor(MOST_IN_FLIGHT)
         self.tasks = [self.pool.submit(self.pace)]
@@ -37,9 +40,14 @@ class Load:
     def invent(self) -> Deed:
         has_key = self.random.random() < 0.3
         if self.random.random() < 0.1:
-            chat = self.random.choice(list(CHATS))
+            chat = self.random.choice(list(BUSY_CHATS))
+            if self.random.random() < 0.2:
+                chat = str(
+                    self.random.randint(0, int(time.time() - self.began) // NEW_CHAT_SECONDS)
+                )
+                self.chats[chat] = AMPLE[2]
             then = self.random.choice(["", "", "sleep 0.5", "setsid sleep 20 &"])
-            return Deed(self.accounts[CHATS[chat]], chat, has_key, then)
+            return Deed(self.accounts[self.chats[chat]], chat, has_key, then)
         return Deed(self.accounts[self.random.choice(TIGHT * 2 + AMPLE)], None, has_key)
 
     def call(self, deed: Deed, node: Node, delay: float) -> None:
@@ -64,11 +72,13 @@ class Load:
             return max(probes.map(serve, AMPLE))
 
     def use_workspace(self, chat: str, node: Node) -> None:
-        account = self.accounts[CHATS[chat]]
+        account = self.accounts[self.chats[chat]]
+        if account.name in TIGHT:
+            account.grant(node)
         wait(f"the workspace {chat} works", lambda: self.is_done(Deed(account, chat), node))
 
     def read_output(self, chat: str) -> list[str]:
-        headers = {"Authorization": f"Bearer {self.accounts[CHATS[chat]].key}"}
+        headers = {"Authorization": f"Bearer {self.accounts[self.chats[chat]].key}"}
         status, text = self.nodes[0].request(MCP_PORT, f"GET /files/{chat}/deeds", headers)
         if status != 200:
             raise Broken(f"the output of {chat}: {status} {text}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from .accounts import create_accounts
 from .history import History
 from .leaks import lasting_leaks
-from .load import CHATS, Load
+from .load import Load
 from .node import Node
 from .system import Broken
 from .upstream import Upstream
@@ -71,10 +71,10 @@ class Rig:
     def collect(self) -> None:
         """Ends the load, and hears the ledger."""
         node = self.nodes[0]
-        for chat in CHATS:
-            self.load.use_workspace(chat, node)
         self.load.stop()
-        self.history.outputs = {chat: self.load.read_output(chat) for chat in CHATS}
+        for chat in self.load.chats:
+            self.load.use_workspace(chat, node)
+            self.history.outputs[chat] = self.load.read_output(chat)
         for account in self.accounts.values():
             account.close_books(node)
         node.verify_ledger()

@@ -3,6 +3,8 @@
 import signal
 import time
 
+from .accounts import AMPLE
+from .client import Deed
 from .disk import Disk
 from .leaks import lasting_leaks
 from .node import Node
@@ -60,9 +62,16 @@ class Single(Rig):
         self.node.start()
 
     def full_disk(self) -> None:
+        # The store reuses its space, so it takes large stored results to make it ask for more.
+        padding = self.random.choice([0, 300_000, 300_000])
+
+        def fill_until_it_exits() -> bool:
+            self.disk.fill()
+            Deed(self.accounts[AMPLE[0]], has_key=True, padding=padding).attempt(self.node)
+            return not self.node.is_running()
+
         self.await_a_commit()
-        self.disk.fill()
-        has_exited = happens(lambda: not self.node.is_running(), 2)
+        has_exited = happens(fill_until_it_exits, 2)
         self.tally["full disks that stopped the node"] += has_exited
         if has_exited and self.random.random() < 0.5:
             # As its supervisor would, before anyone has made room.

@@ -48,9 +48,10 @@ class Handler(BaseHTTPRequestHandler):
             case "tools/list":
                 result = {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]}
             case "tools/call":
-                deed = message["params"]["arguments"]["deed"]
-                self.server.execute(deed)
-                result = {"content": [{"type": "text", "text": deed}]}
+                arguments = message["params"]["arguments"]
+                self.server.execute(arguments["deed"])
+                texts = [arguments["deed"], "x" * arguments["padding"]]
+                result = {"content": [{"type": "text", "text": text} for text in texts]}
             case _:
                 result = {}
         self.reply({"jsonrpc": "2.0", "id": message.get("id"), "result": result})
