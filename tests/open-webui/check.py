@@ -33,6 +33,10 @@ class Model(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        # Open WebUI also asks for search queries and titles.
+        if not request.get("stream"):
+            message = {"role": "assistant", "content": "{}"}
+            return self.answer("application/json", json.dumps({"choices": [{"message": message}]}))
         asked.append(request)
         last = request["messages"][-1]
         call = {"name": "bash_tool", "arguments": json.dumps({"command": COMMAND})}
