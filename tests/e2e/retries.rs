@@ -3,6 +3,7 @@
 use futures::future::join_all;
 use serde_json::json;
 
+use crate::support::node::Launch;
 use crate::support::{Node, Sleeper};
 
 const PAY: &str = "echo paid >> payments; wc -l < payments";
@@ -99,4 +100,31 @@ async fn a_batchs_key_covers_each_member() {
     let batch = json!([member("echo a"), member("echo b")]);
     assert_eq!(client.send(&batch).await.messages, client.send(&batch).await.messages);
     assert_eq!(node.settled("acme").await, 2);
+}
+
+#[tokio::test]
+async fn past_its_quota_an_account_gets_no_new_key_and_loses_no_old_one() {
+    // Its clock starts at noon, so that no new day begins.
+    let behind = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() % 86_400_000 + 43_200_000;
+    let launch = Launch::new().env("TOLLGATE_CLOCK_BEHIND_MS", behind.to_string());
+    let mut node = launch.args(["--replay-quota-mb", "1"]).start().await;
+    let gateway = json!({"capabilities": ["computer", "file"]});
+    let client = node.tenant("acme", 100, gateway.clone()).await;
+    client.bash("yes | head -c 1100000 > big").await.result();
+    let (keyed, read) = (
+        client.with("idempotency-key", "k"),
+        json!({"path": "/home/assistant/big", "length": 1_100_000}),
+    );
+    let first = keyed.call("file_read", read.clone()).await;
+    assert!(first.text().len() > 1 << 20);
+    for _ in 0..2 {
+        node.restart().await;
+        let refused = client.with("idempotency-key", "new").bash(PAY).await;
+        assert!(refused.refusal(200, -32029).contains("idempotency keys"));
+        assert_eq!(keyed.call("file_read", read.clone()).await.result(), first.result());
+        // This writes the account out, so the second start has no log to count from.
+        assert_eq!(node.settled("acme").await, 2);
+    }
+    assert_eq!(client.bash(PAY).await.text(), "1\n");
+    node.tenant("other", 1, gateway).await.with("idempotency-key", "new").bash(PAY).await.result();
 }

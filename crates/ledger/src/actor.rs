@@ -35,6 +35,7 @@ pub(crate) struct LedgerActor {
     pub(crate) shard: ShardId,
     pub(crate) journal: Arc<dyn Journal>,
     pub(crate) log_window: usize,
+    pub(crate) replay_quota: u64,
     pub(crate) event_raised: Arc<Notify>,
     /// A single node serves from the start; a cluster's node waits for a lease.
     pub(crate) sole: bool,
@@ -66,7 +67,8 @@ impl LedgerActor {
         tenure: Option<Tenure>,
     ) -> Result<Serving, StoreError> {
         drop(self.writing.lock().await);
-        let shard = Shard::recover(&*self.journal, self.shard, self.log_window).await?;
+        let mut shard = Shard::recover(&*self.journal, self.shard, self.log_window).await?;
+        shard.replay_quota = self.replay_quota;
         let ticker = Ticker::start(myself.clone(), TICK, || Message::Note(Note::Tick));
         Ok(Serving { shard, tenure, flush_queued: false, successor: None, _ticker: ticker })
     }

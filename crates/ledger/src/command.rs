@@ -91,6 +91,7 @@ pub(crate) enum Reply {
 pub(crate) enum Refusal {
     Short(Shortfall),
     TooManyInFlight,
+    ReplayQuota,
     KeyReused,
     /// The key's first call is still running.
     KeyBusy,

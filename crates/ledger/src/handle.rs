@@ -9,10 +9,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tollgate_cluster::{Router, Routes, ShardHost, StartError, Supervisor, Unavailable};
-use tollgate_model::{AccountId, CallId, Caller, Credits, GatewayId, IdempotencyKey};
+use tollgate_model::{AccountId, CallId, Caller, Credits, GatewayId, IdempotencyKey, Timestamp};
 use tollgate_store::Journal;
 
 use crate::actor::LedgerActor;
+use crate::calendar::DAY_MILLIS;
 use crate::command::{Command, Refund, Refusal, Reply, Statement};
 use crate::layout::{self, Book, Kind};
 use crate::wire::LedgerRole;
@@ -30,11 +31,13 @@ const REPEAT_PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration:
 pub struct Settings {
     /// How long call records are kept. Daily usage is kept for good.
     pub record_days: u32,
+    /// The bytes that one account's idempotency keys and their outcomes may store in a day, UTC.
+    pub replay_quota: u64,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { record_days: 90 }
+        Self { record_days: 90, replay_quota: u64::MAX }
     }
 }
 
@@ -61,6 +64,8 @@ pub enum HoldError {
     Insufficient(Shortfall),
     #[error("too many calls are running; wait for one to end")]
     TooManyInFlight,
+    #[error("this account's idempotency keys have stored as much today as they may")]
+    ReplayQuota { until_tomorrow: Duration },
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
 }
@@ -115,6 +120,7 @@ impl Ledger {
             shard,
             journal: journal.clone(),
             log_window,
+            replay_quota: settings.replay_quota,
             event_raised: event_raised.clone(),
             sole,
             served: Arc::default(),
@@ -210,6 +216,9 @@ impl Ledger {
             Reply::Ambiguous(call) => Ok(Admission::Ambiguous { call }),
             Reply::Refused(Refusal::Short(shortfall)) => Err(HoldError::Insufficient(shortfall)),
             Reply::Refused(Refusal::TooManyInFlight) => Err(HoldError::TooManyInFlight),
+            Reply::Refused(Refusal::ReplayQuota) => Err(HoldError::ReplayQuota {
+                until_tomorrow: Duration::from_millis(DAY_MILLIS - Timestamp::now().0 % DAY_MILLIS),
+            }),
             Reply::Refused(Refusal::KeyReused) => Err(HoldError::KeyReused),
             other => Err(unexpected(other).into()),
         }

@@ -1,9 +1,15 @@
 //! Wall-clock time, as the state machines take it.
 
 use std::ops::Add;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// Lets a test set a debug build's clock back, to when some stored data had not yet expired.
+static MILLIS_BEHIND: LazyLock<u64> = LazyLock::new(|| {
+    std::env::var("TOLLGATE_CLOCK_BEHIND_MS").ok().and_then(|text| text.parse().ok()).unwrap_or(0)
+});
 
 /// Milliseconds since 1970, UTC. RFC 3339 text in JSON, a number in binary formats.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, utoipa::ToSchema)]
@@ -12,7 +18,8 @@ pub struct Timestamp(pub u64);
 
 impl Timestamp {
     pub fn now() -> Self {
-        Self(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+        let now = Self(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        if cfg!(debug_assertions) { Self(now.0 - *MILLIS_BEHIND) } else { now }
     }
 
     /// The time from `earlier` to this one; zero when the clock went back.

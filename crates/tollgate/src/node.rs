@@ -90,7 +90,10 @@ impl Node {
 
         let root = Supervisor::start().await;
         let routes = joining.as_ref().map_or_else(Routes::sole, Joining::routes);
-        let keeping = tollgate_ledger::Settings { record_days: settings.record_days };
+        let keeping = tollgate_ledger::Settings {
+            record_days: settings.record_days,
+            replay_quota: u64::from(settings.replay_quota_mb) << 20,
+        };
         let ledger = Ledger::join(&root, store.journal(), keeping, routes.clone()).await?;
         let limiter = Limiter::join(&root, routes).await?;
         let mcp_url = match direct_url.filter(|_| has(NodeRole::Gateway)) {

@@ -57,6 +57,10 @@ pub struct Settings {
     #[arg(long, env = "TOLLGATE_RECORD_DAYS", default_value_t = 90, value_name = "DAYS", value_parser = clap::value_parser!(u32).range(1..))]
     pub record_days: u32,
 
+    /// What one account's idempotency keys and their outcomes may store in a day
+    #[arg(long, env = "TOLLGATE_REPLAY_QUOTA_MB", default_value_t = 4096, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+    pub replay_quota_mb: u32,
+
     /// A PEM certificate chain: both listeners then speak TLS
     #[arg(long, env = "TOLLGATE_TLS_CERT", value_name = "FILE")]
     pub tls_cert: Option<PathBuf>,

@@ -116,6 +116,9 @@ fn refusal(error: HoldError) -> Error {
             limit: "too many calls in flight".into(),
             retry_after: Duration::from_secs(1),
         },
+        HoldError::ReplayQuota { until_tomorrow } => {
+            Error::RateLimited { limit: error.to_string(), retry_after: until_tomorrow }
+        }
         HoldError::Unavailable(error) => {
             Error::Unavailable(format!("The ledger cannot answer: {error}"))
         }

@@ -48,6 +48,8 @@ pub(crate) struct End {
     pub(super) cost: Credits,
     /// What becomes of the call's key; `None` frees it.
     pub(super) key: Option<Claimant>,
+    /// Of what was stored for replay.
+    pub(super) outcome_bytes: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -149,6 +151,9 @@ impl Account {
             let row = self.rows.claims.edit(&place);
             row.value = row.value.zip(end.key).map(|(claimed, by)| Claimed { by, ..claimed });
             row.pins -= 1;
+            if end.key.is_some() {
+                self.summary.stored.add_key(Day::of(end.at), end.outcome_bytes);
+            }
         }
 
         let call = self.segment.pack(hold.call);

@@ -29,6 +29,7 @@ impl Account {
         &mut self,
         request: &HoldRequest,
         now: Timestamp,
+        replay_quota: u64,
         effects: &mut Effects,
     ) -> Answer {
         let HoldRequest { call, limits, run, .. } = request;
@@ -41,6 +42,9 @@ impl Account {
             .and_then(|claim| self.repeat(claim, now))
         {
             return answer;
+        }
+        if request.claim.is_some() && self.summary.stored.on(Day::of(now)) >= replay_quota {
+            return refuse(Refusal::ReplayQuota);
         }
         let in_flight = || self.rows.meters.get(&Scope::caller_of(call)).pins;
         if self.holds.len() >= MAX_OPEN_HOLDS
@@ -93,6 +97,7 @@ impl Account {
         &mut self,
         settlement: &Settlement,
         now: Timestamp,
+        replay_quota: u64,
         effects: &mut Effects,
     ) -> Reply {
         let Settlement { call, outcome, limits, .. } = *settlement;
@@ -105,7 +110,11 @@ impl Account {
             _ => return Reply::Refused(Refusal::Gone),
         };
         let cost = settlement.cost.min(hold.amount);
-        let key = match (hold.claim, &settlement.replay) {
+        // Calls that were admitted under the quota may pass it together, though not without end.
+        let has_room = self.summary.stored.on(Day::of(now)) / 2 < replay_quota;
+        let replay = settlement.replay.as_ref().filter(|_| has_room);
+        let outcome_bytes = replay.map_or(0, |bytes| bytes.len() as u64);
+        let key = match (hold.claim, replay) {
             (Some((day, _)), Some(bytes)) => {
                 let key = self.book().key(Kind::Outcome, &layout::dated(day, call.as_bytes()));
                 effects.writes.push((key, Some(bytes.clone())));
@@ -124,7 +133,7 @@ impl Account {
             effects.events.push(Event { account: self.id.clone(), at: now, what });
         }
 
-        self.end(hold, End { call, at: now, outcome, cost, key }, effects);
+        self.end(hold, End { call, at: now, outcome, cost, key, outcome_bytes }, effects);
         Reply::Charged(cost)
     }
 
@@ -132,15 +141,25 @@ impl Account {
         if let Some(hold) = self.holds.remove(&call) {
             let outcome = if hold.read_only { CallOutcome::Failed } else { CallOutcome::Ambiguous };
             let key = (!hold.read_only).then_some(Claimant::InDoubt(call));
-            self.end(hold, End { call, at, outcome, cost: Credits::ZERO, key }, effects);
+            self.end(
+                hold,
+                End { call, at, outcome, cost: Credits::ZERO, key, outcome_bytes: 0 },
+                effects,
+            );
         }
         Reply::Done
     }
 
     pub(super) fn withdraw(&mut self, call: CallId, at: Timestamp, effects: &mut Effects) -> Reply {
         if let Some(hold) = self.holds.remove(&call) {
-            let end =
-                End { call, at, outcome: CallOutcome::Cancelled, cost: Credits::ZERO, key: None };
+            let end = End {
+                call,
+                at,
+                outcome: CallOutcome::Cancelled,
+                cost: Credits::ZERO,
+                key: None,
+                outcome_bytes: 0,
+            };
             self.end(hold, end, effects);
         }
         Reply::Done

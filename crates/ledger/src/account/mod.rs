@@ -8,6 +8,7 @@ mod caps;
 mod change;
 mod holds;
 pub(crate) mod meter;
+mod quota;
 pub(crate) mod rows;
 
 use foldhash::HashMap;
@@ -17,6 +18,7 @@ use tollgate_store::{Batch, ShardId};
 
 pub(crate) use self::change::{Change, Entry, OpenHold};
 use self::meter::Meter;
+use self::quota::StoredToday;
 use self::rows::{ClaimKey, Claimed, RowKey, Rows, Scope, UsageKey};
 use crate::calendar::{DAY_MILLIS, Day};
 use crate::command::{Command, Reply, Statement};
@@ -39,6 +41,7 @@ pub(crate) struct Summary {
     position: Position,
     /// The latest day under which a key was claimed, so that a clock set back still finds it.
     claim_day: Day,
+    stored: StoredToday,
     credited: Credits,
     meter: Meter,
 }
@@ -114,14 +117,17 @@ impl Account {
         &mut self,
         command: &Command,
         now: Timestamp,
+        replay_quota: u64,
         effects: &mut Effects,
     ) -> Answer {
         match command {
             Command::Standing(terms) => Answer::Now(self.standing(terms, now)),
             Command::KnowsKey(key) => Answer::Now(Reply::Known(self.claimed(*key, now).is_some())),
-            Command::Hold(request) => self.hold(request, now, effects),
+            Command::Hold(request) => self.hold(request, now, replay_quota, effects),
             Command::Extend(extension) => self.extend(extension, now, effects),
-            Command::Settle(settlement) => Answer::Durably(self.settle(settlement, now, effects)),
+            Command::Settle(settlement) => {
+                Answer::Durably(self.settle(settlement, now, replay_quota, effects))
+            }
             Command::Abandon(call) => Answer::Durably(self.abandon(*call, now, effects)),
             Command::Withdraw(call) => Answer::Durably(self.withdraw(*call, now, effects)),
             Command::Renew(calls) => Answer::Now(self.renew(calls)),

@@ -77,6 +77,8 @@ pub(crate) struct Shard<T> {
     committing: Option<(Outbox<T>, Vec<AccountId>)>,
     ticks: u64,
     evicted_at: u64,
+    /// The bytes that each account's idempotency keys may store in a day.
+    pub(crate) replay_quota: u64,
     /// What may be sent now.
     pub(crate) outbox: Outbox<T>,
 }
@@ -95,15 +97,16 @@ impl<T> Shard<T> {
             committing: None,
             ticks: 0,
             evicted_at: 0,
+            replay_quota: u64::MAX,
             outbox: Outbox::default(),
         }
     }
 
     pub(crate) fn ask(&mut self, asker: T, account: AccountId, command: Command, now: Timestamp) {
-        let mut missing = Vec::new();
+        let (mut missing, replay_quota) = (Vec::new(), self.replay_quota);
         let answer = self.change(&account, |account, effects| {
             account.needs(&command, now, &mut missing);
-            missing.is_empty().then(|| account.execute(&command, now, effects))
+            missing.is_empty().then(|| account.execute(&command, now, replay_quota, effects))
         });
         match answer.flatten() {
             Some(Answer::Now(reply)) => self.outbox.replies.push((asker, reply)),

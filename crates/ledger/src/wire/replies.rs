@@ -12,7 +12,7 @@ use crate::layout::Generation;
 use crate::segment::Position;
 use crate::{Shortfall, Totals};
 
-const REFUSALS: [(Refusal, LedgerRefusal); 13] = [
+const REFUSALS: [(Refusal, LedgerRefusal); 14] = [
     (Refusal::Short(Shortfall::Suspended), LedgerRefusal::Suspended),
     (Refusal::Short(Shortfall::Balance), LedgerRefusal::Balance),
     (Refusal::Short(Shortfall::AccountCap), LedgerRefusal::AccountCap),
@@ -21,6 +21,7 @@ const REFUSALS: [(Refusal, LedgerRefusal); 13] = [
     (Refusal::Short(Shortfall::CallerCap), LedgerRefusal::CallerCap),
     (Refusal::Short(Shortfall::RunCap), LedgerRefusal::RunCap),
     (Refusal::TooManyInFlight, LedgerRefusal::TooManyInFlight),
+    (Refusal::ReplayQuota, LedgerRefusal::ReplayQuota),
     (Refusal::KeyReused, LedgerRefusal::KeyReused),
     (Refusal::KeyBusy, LedgerRefusal::KeyBusy),
     (Refusal::Gone, LedgerRefusal::Gone),
