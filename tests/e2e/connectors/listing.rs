@@ -61,6 +61,7 @@ async fn schemas_are_listed_whole_and_enforced_and_no_bad_tool_hides_another() {
         {"name": 5},
         {"name": "dangling", "inputSchema": {"$ref": "#/nowhere"}},
         {"name": "either", "inputSchema": either},
+        {"name": "broken", "inputSchema": {"properties": {"a": {"pattern": "("}}}},
     ]));
     let (upstream, node) = (upstream.await, Node::start().await);
     let client = connect(&node, mcp(&upstream.url)).await;
@@ -74,6 +75,7 @@ async fn schemas_are_listed_whole_and_enforced_and_no_bad_tool_hides_another() {
     );
     assert!(client.call("up_ship", json!({"to": {}})).await.refusal(200, -32602).contains("city"));
     client.call("up_either", json!({})).await.refusal(200, -32602);
+    assert!(client.call("up_broken", json!({})).await.refusal(200, -32602).contains("is invalid"));
     assert!(upstream.all("tools/call").is_empty());
     assert_eq!(client.call("up_ship", json!({"to": {"city": "Oslo"}})).await.text(), "ship");
 }

@@ -81,10 +81,7 @@ fn with_schema_faults(connector: Arc<Connector>) -> ConnectorView {
     for entry in Toolbox::of(Source::Connector(connector)).entries() {
         let faults = entry.schema().fault();
         view.warnings.extend(faults.map(|fault| {
-            format!(
-                "{}: its arguments are not checked, since its schema is invalid: {fault}",
-                entry.name
-            )
+            format!("{}: its calls are refused, since its schema is invalid: {fault}", entry.name)
         }));
     }
     view

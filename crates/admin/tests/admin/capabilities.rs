@@ -20,9 +20,7 @@ async fn a_connector_keeps_its_secrets_and_outlives_a_failed_inspection() {
     let definition = json!({"kind": "mcp", "url": "http://up.test/?key=hunter2", "headers": {"X-Key": "hunter3"}});
     let reply = api.ok(&format!("PUT {UP}"), definition).await;
     assert_eq!(reply["tools"][0]["name"], "up_get_thing");
-    assert!(
-        reply["warnings"][0].as_str().unwrap().starts_with("up_odd: its arguments are not checked")
-    );
+    assert!(reply["warnings"][0].as_str().unwrap().starts_with("up_odd: its calls are refused"));
     let before = stored(&api);
     assert!(
         !format!("{reply} {} {}", api.get(UP).await, api.get("/v1/audit").await).contains("hunter")

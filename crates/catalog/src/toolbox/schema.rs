@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{PatternOptions, ValidationError, Validator};
+use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 use tollgate_tool::Arguments;
@@ -16,6 +16,10 @@ const MAX_BACKTRACKING_STEPS: usize = 100_000;
 const REFERENCES: (usize, usize) = (20_000, 8);
 /// How many of an `anyOf`'s branches a message explains.
 const MAX_EXPLAINED_BRANCHES: usize = 4;
+
+/// The keywords whose own keys are the author's names.
+const BY_NAME: [&str; 6] =
+    ["properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"];
 
 /// Names the field, and what it should be. It never repeats the value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -47,9 +51,13 @@ impl Schema {
         &self.value
     }
 
-    /// A schema that cannot be compiled lets any object through, and the tool judges for itself.
+    /// Nothing satisfies a schema that cannot be compiled, since nobody can tell what it forbids.
     pub fn validate(&self, arguments: &Arguments) -> Result<(), InvalidArguments> {
-        let Ok(validator) = self.validator() else { return Ok(()) };
+        let validator = self.validator().as_ref().map_err(|fault| {
+            InvalidArguments(format!(
+                "the tool's own inputSchema is invalid, so it cannot be called until its author corrects it: {fault}"
+            ))
+        })?;
         let references = REFERENCES.0 + REFERENCES.1 * arguments.text().get().len();
         let why = match effort::within(references, || validator.is_valid(arguments.value())) {
             Some(true) => return Ok(()),
@@ -71,21 +79,67 @@ impl Schema {
 
     fn validator(&self) -> &Result<Validator, String> {
         self.validator.get_or_init(|| {
-            let mut counted = self.value.clone();
-            effort::count_references(&mut counted);
-            let options = || {
-                let options = jsonschema::options().offline().should_validate_formats(false);
-                options.with_keyword(effort::KEYWORD, |_, _, _| Ok(Box::new(effort::Step)))
-            };
-            // Only look-around and back-references need an engine that is not linear in time.
-            let backtracking =
-                PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING_STEPS);
-            options()
-                .with_pattern_options(PatternOptions::regex())
-                .build(&counted)
-                .or_else(|_| options().with_pattern_options(backtracking).build(&counted))
-                .map_err(excerpt)
+            compile(self.value.clone(), None).or_else(|fault| {
+                // Many servers write a schema that is invalid and yet has one clear meaning.
+                let mut tidy = self.value.clone();
+                drop_meaningless(&mut tidy);
+                let mut drafts = [Draft::Draft202012, Draft::Draft7, Draft::Draft4].into_iter();
+                drafts.find_map(|draft| compile(tidy.clone(), Some(draft)).ok()).ok_or(fault)
+            })
         })
+    }
+}
+
+fn compile(mut schema: Value, draft: Option<Draft>) -> Result<Validator, String> {
+    effort::count_references(&mut schema);
+    let options = || {
+        let options = jsonschema::options().offline().should_validate_formats(false);
+        let options = options.with_keyword(effort::KEYWORD, |_, _, _| Ok(Box::new(effort::Step)));
+        match draft {
+            Some(draft) => options.with_draft(draft),
+            None => options,
+        }
+    };
+    // Only look-around and back-references need an engine that is not linear in time.
+    let backtracking = PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING_STEPS);
+    options()
+        .with_pattern_options(PatternOptions::regex())
+        .build(&schema)
+        .or_else(|_| options().with_pattern_options(backtracking).build(&schema))
+        .map_err(excerpt)
+}
+
+/// Takes out the keywords that only describe or that are null, and moves a property's own
+/// `required: true` to where it belongs.
+fn drop_meaningless(schema: &mut Value) {
+    const DESCRIBING: [&str; 7] =
+        ["$schema", "title", "description", "examples", "default", "format", "deprecated"];
+    let members = match schema {
+        Value::Array(items) => return items.iter_mut().for_each(drop_meaningless),
+        Value::Object(members) => members,
+        _ => return,
+    };
+    members.retain(|keyword, value| match keyword.as_str() {
+        "const" => true,
+        "required" if value.is_boolean() => false,
+        keyword => !value.is_null() && !DESCRIBING.contains(&keyword),
+    });
+    let properties = members.get("properties").and_then(Value::as_object).into_iter().flatten();
+    let required = properties.filter(|(_, property)| property["required"] == true);
+    let required: Vec<_> = required.map(|(name, _)| name.clone()).collect();
+    for (keyword, value) in members.iter_mut() {
+        match (keyword.as_str(), value) {
+            ("const" | "enum" | "dependentRequired", _) => {}
+            (keyword, Value::Object(by_name)) if BY_NAME.contains(&keyword) => {
+                by_name.values_mut().for_each(drop_meaningless);
+            }
+            (_, value) => drop_meaningless(value),
+        }
+    }
+    if !required.is_empty()
+        && let Value::Array(all) = members.entry("allOf").or_insert(json!([]))
+    {
+        all.push(json!({"required": required}));
     }
 }
 
@@ -158,10 +212,7 @@ fn find_dangling(
                 match key.as_str() {
                     _ if by_name => descend(key, child, false, found),
                     "const" | "enum" | "default" | "examples" => {}
-                    "properties" | "patternProperties" | "$defs" | "definitions" => {
-                        descend(key, child, true, found);
-                    }
-                    _ => descend(key, child, false, found),
+                    keyword => descend(key, child, BY_NAME.contains(&keyword), found),
                 }
             }
             if node
@@ -281,10 +332,28 @@ mod tests {
     }
 
     #[test]
-    fn a_broken_or_circular_schema_still_lets_its_tool_be_called() {
+    fn a_sloppy_schema_with_a_clear_meaning_is_enforced() {
+        let schema = Schema::new(json!({"$schema": "https://nobody.test/draft", "properties": {
+            "title": {"type": "string", "required": true, "description": null, "examples": "a"},
+            "size": {"minimum": 0, "exclusiveMinimum": true, "enum": null},
+            "pair": {"items": [{"type": "integer"}]},
+        }}));
+        assert_eq!(check(&schema, json!({"title": "a", "size": 1, "pair": [1]})), Ok(()));
+        for wrong in [
+            json!({}),
+            json!({"title": 1}),
+            json!({"title": "", "size": 0}),
+            json!({"title": "", "pair": [""]}),
+        ] {
+            assert!(check(&schema, wrong).is_err());
+        }
+    }
+
+    #[test]
+    fn a_broken_schema_refuses_every_call_and_a_circular_one_does_not() {
         let broken = Schema::new(json!({"properties": {"a": {"type": "text"}}}));
         assert!(broken.fault().is_some());
-        assert_eq!(check(&broken, json!({"a": 1})), Ok(()));
+        assert!(check(&broken, json!({})).unwrap_err().contains("inputSchema is invalid"));
         assert_eq!(check(&Schema::new(json!({"allOf": [{"$ref": "#"}]})), json!({})), Ok(()));
     }
 }
