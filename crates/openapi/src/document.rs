@@ -3,6 +3,7 @@
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
+use tollgate_tool::{MAX_DESCRIPTION_VALUES, check_values};
 
 use crate::ImportError;
 
@@ -24,6 +25,8 @@ impl Document {
         }
         let text = text.trim_start_matches('\u{feff}');
         let root = if text.trim_start().starts_with('{') {
+            check_values(text.as_bytes(), MAX_DESCRIPTION_VALUES)
+                .map_err(|error| ImportError::TooManyValues(error.to_string()))?;
             serde_json::from_str(text)
                 .map_err(|error| ImportError::Syntax { format: "JSON", cause: error.to_string() })?
         } else {
@@ -85,7 +88,8 @@ fn parse_yaml(text: &str) -> Result<Value, ImportError> {
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_YAML_DEPTH,
-            max_nodes: MAX_DOCUMENT_BYTES / 8,
+            // A key is a node too.
+            max_nodes: 2 * MAX_DESCRIPTION_VALUES,
             max_events: MAX_DOCUMENT_BYTES / 4,
             enforce_alias_anchor_ratio: false,
         },

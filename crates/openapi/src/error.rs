@@ -6,6 +6,8 @@ use crate::{MAX_DOCUMENT_BYTES, MAX_OPERATIONS, MAX_SCHEMA_BYTES};
 pub enum ImportError {
     #[error("the description is larger than the limit of {} MiB", MAX_DOCUMENT_BYTES >> 20)]
     TooLarge,
+    #[error("the description is too large: {0}; import a part of it")]
+    TooManyValues(String),
     #[error("the description is not valid {format}: {cause}")]
     Syntax { format: &'static str, cause: String },
     #[error(

@@ -8,6 +8,7 @@ mod failure;
 mod listener;
 mod reply;
 mod spec;
+mod values;
 
 pub use arguments::{Arguments, MAX_ARGUMENT_DEPTH};
 pub use call::{Call, Client};
@@ -15,3 +16,6 @@ pub use failure::{Failure, RpcError};
 pub use listener::{Change, Listener, NoListener, Notice, Question};
 pub use reply::{MAX_REPLY_BYTES, Reply, ReplyKind};
 pub use spec::{Tool, ToolSpec};
+pub use values::{
+    MAX_DESCRIPTION_VALUES, MAX_VALUES, TooManyValues, check_values, count_values, with_few_values,
+};

@@ -9,6 +9,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tollgate_catalog::{Update, parse};
+use tollgate_tool::{MAX_VALUES, check_values};
 
 use crate::Problem;
 
@@ -49,6 +50,7 @@ impl<S: Send + Sync, const MIB: usize> FromRequest<S> for Upload<MIB> {
 impl<const MIB: usize> Upload<MIB> {
     /// No body at all means `{}`.
     fn fields(&self) -> Result<Map<String, Value>, Problem> {
+        check_values(&self.0, MAX_VALUES).map_err(|error| Problem::invalid("body", error))?;
         match self.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.0).trim_ascii() {
             [] => Ok(Map::new()),
             json => serde_json::from_slice(json).map_err(|error| {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tollgate_tool::{Failure, Tool, ToolSpec};
+use tollgate_tool::{Failure, MAX_DESCRIPTION_VALUES, Tool, ToolSpec, count_values};
 
 use super::message::nonsense;
 use super::session::Session;
@@ -48,7 +48,7 @@ pub(super) async fn inspect(session: &Session, trusts_hints: bool) -> Result<Ins
 }
 
 async fn pages(session: &Session) -> Result<Vec<Box<RawValue>>, Failure> {
-    let (mut tools, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
+    let (mut tools, mut cursors, mut bytes, mut values) = (Vec::new(), HashSet::new(), 0, 0);
     let mut params = Value::Null;
     loop {
         let reply = match session.send(&Request::own("tools/list", &params)).await? {
@@ -58,15 +58,17 @@ async fn pages(session: &Session) -> Result<Vec<Box<RawValue>>, Failure> {
             }
             answer => answer?,
         };
+        bytes += reply.members.len();
+        values += count_values(&reply.members);
+        if bytes > MAX_LISTING_BYTES || values > MAX_DESCRIPTION_VALUES {
+            return Err(too_long());
+        }
         let object = [b"{", reply.members.strip_suffix(b",").unwrap_or_default(), b"}"].concat();
         let Page { tools: listed, next_cursor: cursor } =
             serde_json::from_slice(&object).map_err(nonsense)?;
         tools.extend(listed);
-        bytes += reply.members.len();
-        if tools.len() > MAX_TOOLS || bytes > MAX_LISTING_BYTES {
-            let limit = format_args!("{MAX_TOOLS} tools and {MAX_LISTING_BYTES} bytes");
-            let message = format_args!("the upstream's list is over the limit of {limit}");
-            return Err(Failure::broke("upstream_protocol", message));
+        if tools.len() > MAX_TOOLS {
+            return Err(too_long());
         }
         // An empty cursor is a valid one, but some servers end with it and then start over.
         if cursor.is_null() || cursor == "" {
@@ -77,6 +79,12 @@ async fn pages(session: &Session) -> Result<Vec<Box<RawValue>>, Failure> {
         }
         params = json!({"cursor": cursor});
     }
+}
+
+fn too_long() -> Failure {
+    let limit =
+        format!("{MAX_TOOLS} tools, {MAX_LISTING_BYTES} bytes and {MAX_DESCRIPTION_VALUES} values");
+    Failure::broke("upstream_protocol", format!("the upstream's list is over the limit of {limit}"))
 }
 
 fn read_tool(listed: Value, mirrors: bool, trusts_hints: bool) -> Result<Tool, String> {

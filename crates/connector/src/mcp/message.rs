@@ -3,7 +3,10 @@
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tollgate_tool::{Change, Failure, MAX_REPLY_BYTES, Question, Reply, RpcError};
+use tollgate_tool::{
+    Change, Failure, MAX_REPLY_BYTES, MAX_VALUES, Question, Reply, RpcError, check_values,
+    with_few_values,
+};
 
 /// The largest result, and room for its envelope.
 pub(super) const MAX_MESSAGE_BYTES: usize = MAX_REPLY_BYTES + (4 << 10);
@@ -38,10 +41,13 @@ impl Notification {
 #[derive(Deserialize)]
 #[serde(expecting = "a JSON-RPC message")]
 struct Envelope {
+    #[serde(default, deserialize_with = "with_few_values")]
     id: Option<Value>,
     method: Option<String>,
+    #[serde(default, deserialize_with = "with_few_values")]
     params: Option<Value>,
     result: Option<Outcome>,
+    #[serde(default, deserialize_with = "with_few_values")]
     error: Option<RpcError>,
 }
 
@@ -57,6 +63,7 @@ impl Message {
             Err(error) => {
                 #[derive(Deserialize)]
                 struct Addressed {
+                    #[serde(deserialize_with = "with_few_values")]
                     id: Value,
                     method: Option<()>,
                 }
@@ -93,6 +100,9 @@ pub(super) fn nonsense(why: impl std::fmt::Display) -> Failure {
 
 /// A result that we read ourselves.
 pub(super) fn contents(reply: &Reply) -> Result<Value, Failure> {
+    for members in [&reply.members, &reply.meta] {
+        check_values(members, MAX_VALUES).map_err(nonsense)?;
+    }
     reply.to_value().map_err(nonsense)
 }
 

@@ -69,6 +69,7 @@ async fn list_into(
     field: &str,
 ) -> Option<()> {
     let (mut params, mut room) = (Map::new(), MAX_REPLY_BYTES);
+    let mut values = tollgate_tool::MAX_VALUES;
     for _ in 0..MAX_LIST_PAGES {
         let reply = send(
             exchange,
@@ -81,6 +82,7 @@ async fn list_into(
         .await
         .ok()?;
         room = room.checked_sub(reply.members.len())?;
+        values = values.checked_sub(tollgate_tool::count_values(&reply.members))?;
         let mut page = reply.to_value().ok()?;
         items.append(page[field].as_array_mut()?);
         match page["nextCursor"].take() {

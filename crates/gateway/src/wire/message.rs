@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tollgate_tool::RpcError;
+use tollgate_tool::{MAX_VALUES, RpcError, check_values};
 
 use super::error::Error;
 
@@ -80,6 +80,7 @@ pub(crate) enum Body {
 
 impl Body {
     pub fn parse(body: &bytes::Bytes) -> Result<Self, Error> {
+        check_values(body, MAX_VALUES).map_err(|error| Error::InvalidRequest(error.to_string()))?;
         let text = std::str::from_utf8(body)
             .map_err(|error| Error::Parse(format!("it is not UTF-8: {error}")))?;
         let text = text.trim_start_matches('\u{feff}').trim_ascii_start();
