@@ -55,3 +55,82 @@ fn every_flag_of_a_node_is_in_the_table_of_settings() {
     flags.retain(|flag| !tables.contains(&format!("`{flag}`")));
     assert!(flags.is_empty(), "not in the docs: {flags:?}");
 }
+
+/// All the Rust below a folder.
+fn sources(folder: &Path) -> String {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let read = |path: PathBuf| match path.extension() {
+        _ if path.is_dir() => sources(&path),
+        Some(extension) if extension == "rs" => fs::read_to_string(path).unwrap(),
+        _ => String::new(),
+    };
+    paths.map(read).collect()
+}
+
+/// The value of `32 << 20`, `2 * 3_600` or, in milliseconds, `Duration::from_secs(4)`.
+fn evaluate(expression: &str) -> Option<f64> {
+    if let Some(duration) = expression.strip_prefix("Duration::from_") {
+        let (unit, amount) = duration.strip_suffix(')')?.split_once('(')?;
+        Some(evaluate(amount)? * if unit == "secs" { 1000.0 } else { 1.0 })
+    } else if let Some((base, shift)) = expression.split_once(" << ") {
+        Some(evaluate(base)? * evaluate(shift)?.exp2())
+    } else {
+        expression.split(" * ").map(|factor| factor.replace('_', "").parse::<f64>().ok()).product()
+    }
+}
+
+/// Each number in a text, as it is written and in bytes or milliseconds.
+fn amounts(text: &str) -> Vec<f64> {
+    let words: Vec<_> = text.split(' ').map(|word| word.replace([',', ';'], "")).collect();
+    let amount = |pair: &[String]| {
+        let number: f64 = pair[0].parse().ok()?;
+        let unit = match pair[1].as_str() {
+            "KiB" => 1 << 10,
+            "MiB" => 1 << 20,
+            "GiB" => 1 << 30,
+            "MB" => 1_000_000,
+            "s" => 1000,
+            "minutes" => 60_000,
+            _ => 1,
+        };
+        Some([number, (number * f64::from(unit)).round()])
+    };
+    words.windows(2).filter_map(amount).flatten().collect()
+}
+
+#[test]
+fn the_table_of_limits_agrees_with_the_constants_that_it_names() {
+    let (mut checked, mut wrong) = (0, Vec::new());
+    let table = prose(&repository().join("docs/limits.md"));
+    let rows = table.lines().filter(|line| line.starts_with('|'));
+    for (row, names) in rows.filter_map(|row| row.split_once("<!--")) {
+        for (owner, name) in names.split(' ').filter_map(|name| name.split_once(':')) {
+            let code = sources(&repository().join("crates").join(owner).join("src"));
+            let start = format!("const {name}: ");
+            let mut values = (code.split(&start).skip(1))
+                .filter_map(|rest| evaluate(rest.split_once(';')?.0.split_once(" = ")?.1));
+            if !values.any(|value| amounts(row).contains(&value)) {
+                wrong.push(format!("{owner}:{name} in {row}"));
+            }
+            checked += 1;
+        }
+    }
+    assert!(checked > 100 && wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn every_test_that_the_guarantees_name_exists() {
+    let code = ["crates", "tests"].map(|folder| sources(&repository().join(folder))).concat();
+    let page = prose(&repository().join("docs/guarantees.md"));
+    let is_test = |word: &&str| {
+        word.matches('_').count() > 2
+            && word.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
+    };
+    let mut names: Vec<_> = page.split('`').skip(1).step_by(2).filter(is_test).collect();
+    assert!(names.len() > 30);
+    // A macro's test is `name: …`.
+    names.retain(|name| {
+        !code.contains(&format!("fn {name}(")) && !code.contains(&format!("{name}: "))
+    });
+    assert!(names.is_empty(), "{names:#?}");
+}

@@ -26,8 +26,9 @@ pub(crate) fn complete(generated: &utoipa::openapi::OpenApi) -> String {
         "content": {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}},
     }});
     document["security"] = json!([{"token": []}]);
+    let described = document.clone();
     for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
-        complete_path(path, item);
+        complete_path(&described, path, item);
     }
 
     let mut extended = Vec::new();
@@ -40,7 +41,7 @@ pub(crate) fn complete(generated: &utoipa::openapi::OpenApi) -> String {
     format!("{document:#}\n")
 }
 
-fn complete_path(path: &str, item: &mut Value) {
+fn complete_path(document: &Value, path: &str, item: &mut Value) {
     let segments = || path.split('/').skip(2);
     let is_shared = matches!(segments().next(), Some("connectors" | "plugins"));
     let tag = segments()
@@ -63,6 +64,11 @@ fn complete_path(path: &str, item: &mut Value) {
             operation["requestBody"]["content"]["application/json"]["schema"] =
                 json!({"type": "object"});
         }
+        // No body means `{}`.
+        let schema = operation.pointer("/requestBody/content/application~1json/schema");
+        if schema.is_some_and(|schema| !requires_a_field(document, schema)) {
+            operation["requestBody"]["required"] = false.into();
+        }
         for (status, response) in operation["responses"].as_object_mut().into_iter().flatten() {
             let reason =
                 status.parse().ok().and_then(|status: http::StatusCode| status.canonical_reason());
@@ -75,6 +81,13 @@ fn complete_path(path: &str, item: &mut Value) {
     if !parameters.is_empty() {
         item["parameters"] = parameters.into();
     }
+}
+
+fn requires_a_field(document: &Value, schema: &Value) -> bool {
+    let target = schema["$ref"].as_str().and_then(|target| document.pointer(&target[1..]));
+    let parts = ["allOf", "oneOf"].into_iter().filter_map(|keyword| schema[keyword].as_array());
+    schema["required"].is_array()
+        || parts.flatten().chain(target).any(|part| requires_a_field(document, part))
 }
 
 /// The schemas that an `allOf` adds fields to. They cannot also forbid other fields, although the

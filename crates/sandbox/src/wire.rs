@@ -176,3 +176,36 @@ impl Link {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use tollgate_test_seeds::mutants;
+
+    use super::*;
+    use crate::Ending;
+    use crate::protocol::FromWorker;
+
+    #[tokio::test]
+    async fn mutated_frames_end_in_an_error_and_reserve_little_memory() {
+        let messages = [
+            FromWorker::Started,
+            FromWorker::Output("some output".into()),
+            FromWorker::Refused("é".into()),
+            FromWorker::Skipped(u64::MAX),
+            FromWorker::Ended { ending: Ending::Stopped, left_jobs: true },
+        ];
+        let whole = messages.map(|message| encode(&message).unwrap()).concat();
+        for mutant in mutants(2000, &[whole]) {
+            let (ours, mut theirs) = UnixStream::pair().unwrap();
+            theirs.write_all(&mutant.bytes).unwrap();
+            drop(theirs);
+            let (mut link, mut taken) = (Channel::new(ours).into_link().unwrap(), 0);
+            while let Ok(message) = link.receive::<FromWorker>().await {
+                taken += encode(&message).unwrap().len();
+            }
+            assert!(taken <= mutant.bytes.len() && link.inbox.0.capacity() < 1 << 20);
+        }
+    }
+}

@@ -147,3 +147,29 @@ fn damage_and_a_newer_format_are_refused() {
     assert_eq!(Head::default().encode(), [1, 0, 0, 0, 0, 0]);
     assert!(matches!(Head::decode(&[2, 0, 0, 0, 0, 0]), Err(Error::NewerFormat)));
 }
+
+#[test]
+fn a_mutated_head_or_pack_never_restores_wrong_bytes() {
+    let mut bench = Bench::new();
+    bench.save_after("mkdir a; echo precious > a/file; ln a/file twin; ln -s a link");
+    let head = Head { trees: [Some(bench.index.tree.clone()), None], ..Head::default() };
+    let restore_from = |head: &[u8], bench: &mut Bench| {
+        let Ok(Head { trees: [Some(tree), _], .. }) = Head::decode(head) else { return };
+        // A tree with no pages is an empty workspace, and a valid one.
+        let is_empty = tree.pages.is_empty();
+        bench.index.tree = tree;
+        if bench.restore("copy").is_ok() && !is_empty {
+            assert_eq!(fs::read(bench.path("copy/first").join("twin")).unwrap(), b"precious\n");
+        }
+        fs::remove_dir_all(bench.path("copy")).unwrap();
+    };
+    for mutant in tollgate_test_seeds::mutants(500, &[head.encode()]) {
+        restore_from(&mutant.bytes, &mut bench);
+    }
+    let pack =
+        fs::read_dir(bench.path("bucket/workspaces")).unwrap().next().unwrap().unwrap().path();
+    for mutant in tollgate_test_seeds::mutants(500, &[fs::read(&pack).unwrap()]) {
+        fs::write(&pack, &mutant.bytes).unwrap();
+        restore_from(&head.encode(), &mut bench);
+    }
+}

@@ -131,6 +131,17 @@ mod tests {
     }
 
     #[test]
+    fn a_mutated_event_costs_the_same_however_it_is_cut_and_takes_back_nothing() {
+        for mutant in tollgate_test_seeds::mutants(2000, &[START, TEXT, CHOICE]) {
+            let mut whole = Usage::new(400);
+            whole.read_stream(format!("data: {START}\ndata: {}\r\n", mutant.text()).as_bytes());
+            let Tokens { input, output } = whole.tokens();
+            assert_eq!(streamed(&[START, &mutant.text()]), (input, output));
+            assert!(input >= 75 && output >= 1);
+        }
+    }
+
+    #[test]
     fn an_answer_with_no_last_report_is_estimated() {
         assert_eq!(streamed(&[START, TEXT, TEXT]), (75, 7));
         assert_eq!(streamed(&[CHOICE]), (100, 3));

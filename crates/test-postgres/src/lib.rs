@@ -76,6 +76,11 @@ impl Postgres {
         self.folder.path().join("cert.pem")
     }
 
+    /// One of PostgreSQL's own programs, of the server's version.
+    pub fn program(&self, name: &str) -> PathBuf {
+        self.programs.join(name)
+    }
+
     /// Stops the server without warning its clients.
     pub fn stop(&self) {
         if let Some(mut server) = self.server.lock().take() {

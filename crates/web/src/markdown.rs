@@ -63,6 +63,15 @@ mod tests {
     }
 
     #[test]
+    fn a_mutated_page_keeps_the_text_before_its_damage() {
+        let html = "<base href=/b/><h1>A &amp; &#x1F600;</h1><table><tr><th colspan=2>k<tr><td><a href='../c?d'>e</a></table>\
+                    <ol start=3><li><pre><code class=language-rs>`f`</code></pre></ol><img alt=g src=h><!-- i --><script>j</script>";
+        for mutant in tollgate_test_seeds::mutants(1000, &[html]) {
+            assert!(markdown(&format!("<p>kept</p>{}", mutant.text())).contains("kept"));
+        }
+    }
+
+    #[test]
     fn absurd_shapes_cost_little_and_keep_their_text() {
         let deep = markdown(&format!("{}bottom", "<div><blockquote>".repeat(5_000)));
         assert!(deep.contains("bottom") && deep.len() < 10_000, "{}", deep.len());

@@ -7,16 +7,17 @@ use crate::support::guest::{component, with_manifest};
 use crate::support::{Answer, Client, Node, eventually};
 
 const PLUGIN: &str = "/v1/accounts/acme/plugins/door";
-const GRANT: &str = "
-permissions:
-  filesystem:
-    allow: [{uri: 'fs:///home/assistant/**', access: [read, write]}]
-";
 
-/// Its tools work on folders in the caller's home, and each gives the number `version`.
 fn door(version: u32) -> Vec<u8> {
+    door_granted(version, "/home/assistant")
+}
+
+/// Its tools work on the folders in `folder`, and each gives the number `version`.
+pub fn door_granted(version: u32, folder: &str) -> Vec<u8> {
+    let allowed = json!({"uri": format!("fs://{folder}/**"), "access": ["read", "write"]});
+    let manifest = json!({"permissions": {"filesystem": {"allow": [allowed]}}});
     let module = include_str!("door.wat").replace("VERSION", &version.to_string());
-    with_manifest(&component(include_str!("door.wit"), &module), GRANT)
+    with_manifest(&component(include_str!("door.wit"), &module), &manifest.to_string())
 }
 
 async fn upload(node: &Node, bytes: Vec<u8>) -> Answer {

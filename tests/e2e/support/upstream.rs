@@ -49,7 +49,14 @@ pub struct Mock {
 
 impl Mock {
     pub async fn http(answer: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        Self::at("127.0.0.1:0", answer).await
+    }
+
+    pub async fn at(
+        address: &str,
+        answer: impl Fn(&Seen) -> Response + Send + Sync + 'static,
+    ) -> Self {
+        let listener = tokio::net::TcpListener::bind(address).await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (seen, answer) = (Arc::<Mutex<Vec<_>>>::default(), Arc::new(answer));
         let record = seen.clone();

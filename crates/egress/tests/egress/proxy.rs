@@ -194,3 +194,25 @@ async fn what_is_not_a_proxy_request_gets_a_quick_answer() {
         assert!(status.starts_with("HTTP/1.1 400"), "{request}: {status}");
     }
 }
+
+#[tokio::test]
+async fn no_mutated_request_gets_past_rules_that_allow_nothing() {
+    let server = Server::start(|_| answer(200, "", "reached")).await;
+    let (door, port) = (Door::open(with_loopback(), Rules::default()), server.port);
+    let heads = [
+        format!("CONNECT 127.0.0.1:{port} HTTP/1.1\r\nhost: a"),
+        format!("CONNECT [::ffff:127.0.0.1]:{port} HTTP/1.0"),
+        format!("GET http://a:b@localhost.:{port}/a/../b?c#d HTTP/1.1\r\nconnection: a, b"),
+    ];
+    for mutant in tollgate_test_seeds::mutants(1000, &heads) {
+        let mut stream = TcpStream::connect(("127.0.0.1", door.port)).await.unwrap();
+        stream
+            .write_all(&[&mutant.bytes[..], b"\r\n\r\nGET / HTTP/1.1\r\n\r\n"].concat())
+            .await
+            .unwrap();
+        let mut status = [0; 10];
+        stream.read_exact(&mut status).await.unwrap();
+        assert!(status.ends_with(b" 4"), "{}", status.escape_ascii());
+    }
+    assert_eq!(server.connections(), 0);
+}

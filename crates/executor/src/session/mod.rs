@@ -6,6 +6,8 @@ mod history;
 mod registry;
 mod run;
 mod saving;
+#[cfg(test)]
+mod simulation;
 mod steward;
 mod tenure;
 

@@ -10,19 +10,15 @@ mod nodes;
 mod promises;
 mod world;
 
+use tollgate_test_seeds::seeds;
+
 use self::promises::Broken;
 use self::world::{Bug, World};
-
-fn seeds() -> std::ops::Range<u64> {
-    let seeds = std::env::var("TOLLGATE_SEEDS").unwrap_or_else(|_| "0..200".into());
-    let (first, end) = seeds.split_once("..").expect("TOLLGATE_SEEDS is like 0..200");
-    first.parse().unwrap()..end.parse().unwrap()
-}
 
 #[test]
 fn the_promises_hold_under_faults() {
     let mut seen = std::collections::BTreeMap::<_, u64>::new();
-    for seed in seeds() {
+    for seed in seeds(200) {
         let counts =
             World::run(seed, None).unwrap_or_else(|broken| panic!("seed {seed}: {broken:?}"));
         counts.into_iter().for_each(|(what, count)| *seen.entry(what).or_default() += count);
@@ -32,7 +28,7 @@ fn the_promises_hold_under_faults() {
     for what in
         ["answered", "replayed", "refused", "rate limited", "fenced", "handed over", "withheld"]
     {
-        assert!(seen.contains_key(what) || seeds().count() < 50, "no seed had anything {what}");
+        assert!(seen.contains_key(what) || seeds(200).count() < 50, "no seed had anything {what}");
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bodies;
 mod importing;
+mod mutated;
 mod parameters;
 mod published;
 mod replies;

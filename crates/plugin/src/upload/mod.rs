@@ -4,6 +4,8 @@ mod archive;
 mod dotenv;
 mod grants;
 mod manifest;
+#[cfg(test)]
+mod tests;
 
 use bytes::Bytes;
 use wasmparser::Parser;

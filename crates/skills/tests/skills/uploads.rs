@@ -85,3 +85,18 @@ fn a_bad_archive_is_refused_with_the_cause() {
     }
     assert!(check("../name", &whole).unwrap_err().to_string().contains("name must be"));
 }
+
+#[test]
+fn a_mutated_archive_or_manifest_is_refused_or_has_a_description() {
+    let is_sound = |archive: &[u8]| {
+        check("name", archive).ok().is_none_or(|skill| !skill.description.is_empty())
+    };
+    let zipped = zip(&[("top/SKILL.md", MANIFEST), ("top/bin/run", "echo")]);
+    let tarred = tar(&[("SKILL.md", tar::EntryType::Regular, MANIFEST.as_bytes())]);
+    for mutant in tollgate_test_seeds::mutants(1000, &[zipped, tarred]) {
+        assert!(is_sound(&mutant.bytes));
+    }
+    for mutant in tollgate_test_seeds::mutants(1000, &[MANIFEST]) {
+        assert!(is_sound(&zip(&[("SKILL.md", &mutant.text())])));
+    }
+}
