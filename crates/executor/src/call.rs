@@ -37,6 +37,7 @@ pub(crate) async fn run(worker: &Inner, mut job: Job, mut hold: Hold, line: Line
     call.traceparent = job.trace.within(&span).upstream_traceparent();
 
     let (meter, mut claims) = Meter::new(&job, &call);
+    let mut notice = None;
     let ending = async {
         let place = match job.session() {
             None => None,
@@ -60,7 +61,7 @@ pub(crate) async fn run(worker: &Inner, mut job: Job, mut hold: Hold, line: Line
         )
         .await;
         match &place {
-            Some(place) => place.conclude(ran).await,
+            Some(place) => place.conclude(ran, &mut notice).await,
             None => ran,
         }
     };
@@ -71,6 +72,9 @@ pub(crate) async fn run(worker: &Inner, mut job: Job, mut hold: Hold, line: Line
     };
     let settled =
         settle(hold, &job, &call, meter.cost(), ending).instrument(job.trace.span("settle")).await;
+    if let Some(notice) = notice.filter(|_| settled.ending.0.is_ok()) {
+        Box::pin(notice.told()).await;
+    }
     metrics::call_ended(worker.tools.kind(&job), settled.ending.outcome(), began.elapsed());
     settled
 }

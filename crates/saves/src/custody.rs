@@ -27,6 +27,29 @@ pub struct Rollback {
     pub had_saves: bool,
 }
 
+/// The duty to tell of a rollback. If it is dropped undone, it passes to the next call.
+pub struct Notice {
+    pub rollback: Rollback,
+    custody: Option<Arc<Custody>>,
+}
+
+impl Notice {
+    /// If that cannot be recorded, the next worker tells it again.
+    pub async fn told(mut self) {
+        if let Some(custody) = self.custody.take() {
+            let _ = custody.commit(|head| head.rollback = None).await;
+        }
+    }
+}
+
+impl Drop for Notice {
+    fn drop(&mut self) {
+        if let Some(custody) = &self.custody {
+            custody.has_rollback.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
 pub struct Custody {
     saves: Saves,
     sandboxes: Sandboxes,
@@ -221,14 +244,14 @@ impl Custody {
         Ok(())
     }
 
-    /// Gives a rollback once. If that cannot be recorded, the next worker gives it again.
-    pub async fn take_rollback(&self) -> Option<Rollback> {
+    /// A rollback that nobody has been told of, nor is being.
+    pub async fn take_notice(self: &Arc<Self>) -> Option<Notice> {
         if !self.has_rollback.swap(false, Ordering::Relaxed) {
             return None;
         }
         let to = self.head.lock().await.head.rollback?;
-        let _ = self.commit(|head| head.rollback = None).await;
-        Some(Rollback { to, had_saves: self.saves.has_bucket() })
+        let rollback = Rollback { to, had_saves: self.saves.has_bucket() };
+        Some(Notice { rollback, custody: Some(self.clone()) })
     }
 
     /// After [`Self::save_thoroughly`], gives up the local copy. Nothing may touch it any more,

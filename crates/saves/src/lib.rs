@@ -24,7 +24,7 @@ mod saves;
 mod tests;
 
 pub use bucket::Bucket;
-pub use custody::{Custody, Rollback};
+pub use custody::{Custody, Notice, Rollback};
 pub use error::Error;
 pub use format::Part;
 pub use saves::Saves;

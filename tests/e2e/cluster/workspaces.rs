@@ -1,10 +1,13 @@
 //! Workspaces outlive their workers, and a single node's come along into a cluster.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tollgate_test_postgres::Postgres;
 
 use super::services::Service;
 use super::{chat, computer, owner, sees_a_worker, served};
@@ -66,6 +69,49 @@ async fn in_s3_a_drain_loses_nothing_and_a_crash_is_told() {
         client.bash("cat marker").await.result()["content"],
         json!([{"type": "text", "text": "newer\n"}])
     );
+}
+
+#[tokio::test]
+async fn an_unsaved_output_is_never_answered_and_a_rollback_is_never_silent() {
+    let folder = tempfile::tempdir().unwrap();
+    let (bucket, aside) = (folder.path().join("bucket"), folder.path().join("aside"));
+    let mut cluster = Cluster::on(Arc::new(Postgres::start()))
+        .env("TOLLGATE_OBJECT_STORE", format!("file://{}", bucket.display()))
+        .start(&[ALL_ROLES])
+        .await;
+    let client = &cluster.tenant("acme", 100, computer()).await[0];
+    client.bash("echo at-$((1 + 1))-home > note").await.result();
+    let changed = Instant::now();
+    let is_saved = |text| String::from_utf8_lossy(&objects(&bucket).concat()).contains(text);
+    eventually("the home folder is saved", async || is_saved("at-2-home").then_some(())).await;
+    assert!(changed.elapsed() < Duration::from_secs(10));
+
+    std::fs::rename(&bucket, &aside).unwrap();
+    std::fs::write(&bucket, "no folder").unwrap();
+    let unsaved = client.bash("echo in-$((1 + 1))-outputs > /mnt/user-data/outputs/a").await;
+    let data = &unsaved.error()["data"];
+    assert_eq!(
+        (&data["reason"], &data["ambiguous_commit"]),
+        (&json!("workspace_not_saved"), &json!(true))
+    );
+    std::fs::remove_file(&bucket).unwrap();
+    std::fs::rename(&aside, &bucket).unwrap();
+    eventually("saving is retried", async || is_saved("in-2-outputs").then_some(())).await;
+    client.bash("true").await.result();
+
+    // The worker comes back with an empty disk, and the first result after that is withheld.
+    let node = &mut cluster.nodes[0];
+    node.launch = node.launch.clone().env("TOLLGATE_DATA_DIR", aside.to_str().unwrap());
+    node.restart().await;
+    node.ready().await;
+    let mut withheld = client.stream_bash("echo begun; sleep 3").await;
+    withheld.next().await;
+    cluster.postgres.stop();
+    assert_eq!(withheld.response().await["error"]["data"]["reason"], "ledger_unavailable");
+    cluster.postgres.resume();
+    let after = served(client, "cat /mnt/user-data/outputs/a").await;
+    assert_eq!(after.text(), "in-2-outputs\n");
+    assert!(after.result()["_meta"]["dev.tollgate/files-as-of"].is_string(), "{after:?}");
 }
 
 #[tokio::test]

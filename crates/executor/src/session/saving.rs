@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tollgate_dispatch::Cause;
-use tollgate_saves::{Custody, Error, Part, Rollback};
+use tollgate_saves::{Custody, Error, Notice, Part, Rollback};
 use tollgate_tool::{Reply, ReplyKind};
 
 use super::Place;
@@ -28,16 +28,22 @@ impl Place {
         })
     }
 
-    /// What a result waits for before it leaves, and what it must tell.
-    pub async fn conclude(&self, ran: Result<Reply, Fault>) -> Result<Reply, Fault> {
+    /// What a result waits for before it leaves, and what it must tell. That is put in `notice`
+    /// too, since the result may yet be withheld.
+    pub async fn conclude(
+        &self,
+        ran: Result<Reply, Fault>,
+        notice: &mut Option<Notice>,
+    ) -> Result<Reply, Fault> {
         let (reply, Some(files)) = (ran.as_ref(), &self.files) else { return ran };
         if !reply.is_ok_and(|reply| reply.kind != ReplyKind::InputRequired) {
             return ran;
         }
         Box::pin(async {
             self.save().await.map_err(Fault::InDoubt)?;
-            match files.take_rollback().await {
-                Some(rollback) => ran.map(|reply| tell(reply, rollback)),
+            *notice = files.take_notice().await;
+            match notice {
+                Some(notice) => ran.map(|reply| tell(reply, notice.rollback)),
                 None => ran,
             }
         })
