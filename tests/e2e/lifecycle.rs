@@ -199,3 +199,23 @@ async fn both_listeners_speak_tls_by_a_setting() {
         assert_eq!(trusting.execute(request).await.unwrap().status(), 200);
     }
 }
+
+#[tokio::test]
+async fn the_log_can_have_a_line_for_each_call_with_its_trace_and_without_its_arguments() {
+    let flags = ["--log", "tollgate::calls=info", "--log-format", "json"];
+    let node = Launch::new().args(flags).start().await;
+    let policy = json!({"autonomy": {"rules": [{"tool": "view", "effect": "deny"}]}});
+    let client = node.tenant("acme", 100, policy).await;
+    client.bash("echo private").await.result();
+    client.call("view", json!({"path": "private"})).await.refusal(200, -32603);
+
+    let (log, records) = (node.log(), node.calls("acme").await);
+    assert!(log.lines().count() == 2 && !log.contains("private"), "{log}");
+    for (line, record) in log.lines().rev().zip(records) {
+        let line: Value = serde_json::from_str(line).unwrap();
+        assert_eq!(line["call"], record["id"]);
+        for field in ["trace_id", "caller", "tool", "outcome", "cost"] {
+            assert_eq!(line[field], record[field], "{field}");
+        }
+    }
+}

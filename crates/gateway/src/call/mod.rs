@@ -62,7 +62,11 @@ pub(crate) async fn serve(exchange: &Arc<Exchange>, mut params: Common, span: &S
             let hold =
                 autonomy(exchange, &call, hold).instrument(child_span(span, "autonomy")).await?;
             fail_point("after_policy");
-            dispatch(exchange, call, hold, &mut params).await
+            let entry = call.entry;
+            let settled = dispatch(exchange, call, hold, &mut params).await;
+            let bill = Bill { id: settled.call, cost: settled.cost };
+            log(exchange, entry, settled.ending.outcome(), &bill);
+            settled
         }
         Allocation::Replayed(settled) => {
             open_stream(exchange, call.entry);
@@ -127,6 +131,7 @@ async fn autonomy(exchange: &Exchange, call: &Checked<'_>, hold: Hold) -> Result
     let bill = Bill { id: hold.call(), cost: Credits::ZERO };
     // If the ledger is away the hold expires, which costs the caller the same nothing.
     let _ = hold.settle(CallOutcome::Denied, Credits::ZERO, None).await;
+    log(exchange, call.entry, CallOutcome::Denied, &bill);
     Err(Error::Denied { asks: effect == Effect::Ask, bill })
 }
 
@@ -154,6 +159,21 @@ async fn dispatch(
     exchange
         .attend(exchange.visit.shared.executor.call(job, hold, exchange.line()), has_own_timeout)
         .await
+}
+
+fn log(exchange: &Exchange, entry: &Entry, outcome: CallOutcome, bill: &Bill) {
+    let origin = &exchange.visit.identity.origin;
+    tracing::info!(
+        target: "tollgate::calls",
+        call = %bill.id,
+        account = origin.account.as_str(),
+        gateway = origin.gateway.as_str(),
+        caller = origin.caller.as_str(),
+        tool = entry.name,
+        outcome = outcome.as_str(),
+        cost = bill.cost.0,
+        "a call ended"
+    );
 }
 
 /// Begins the reply of a tool that streams, and says whether it did.
