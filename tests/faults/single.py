@@ -80,5 +80,5 @@ class Single(Rig):
         self.disk.make_room()
         self.history.files_kept_since = time.time()
         # A write may have failed a moment ago.
-        if happens(lambda: not self.node.is_running(), 0.5):
+        if happens(lambda: not self.node.is_running(), 0.7):
             self.node.start()

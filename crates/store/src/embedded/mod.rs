@@ -54,6 +54,7 @@ impl Embedded {
         let recent = Arc::new(Mutex::new(Recent::starting_at(values.next_id()?)));
         let (jobs, queue) = mpsc::channel(MAX_QUEUED_JOBS);
         let (fail, failure) = watch::channel(None);
+        let watchdog = writer::watchdog(&values, fail.clone());
         let writer = Writer {
             values: values.clone(),
             snapshots: Vec::new(),
@@ -61,9 +62,10 @@ impl Embedded {
             sync: Box::new(sync),
             fail,
         };
-        std::thread::Builder::new()
-            .name("store-writer".into())
-            .spawn(move || writer.run(queue))
+        let thread = |name: &str| std::thread::Builder::new().name(name.into());
+        thread("store-watchdog")
+            .spawn(watchdog)
+            .and_then(|_| thread("store-writer").spawn(move || writer.run(queue)))
             .map_err(|error| StoreError::Unavailable(error.to_string()))?;
         Ok(Self { values: Arc::new(RwLock::new(Some(values))), jobs, failure, recent })
     }
@@ -107,8 +109,15 @@ impl Embedded {
         write: impl FnOnce(&mut Transaction) -> Result<u64, StoreError> + Send + 'static,
     ) -> Result<u64, StoreError> {
         let (reply, done) = oneshot::channel();
-        let _ = self.jobs.send(Job::Write(Box::new(write), reply)).await;
-        done.await.unwrap_or_else(|_| Err(self.failure.borrow().clone().unwrap_or_else(closed)))
+        let written = async {
+            let _ = self.jobs.send(Job::Write(Box::new(write), reply)).await;
+            done.await.unwrap_or_else(|_| Err(self.failure.borrow().clone().unwrap_or_else(closed)))
+        };
+        tokio::select! {
+            biased;
+            written = written => written,
+            error = self.failed() => Err(error),
+        }
     }
 
     async fn stage(&self, bytes: Bytes) -> Result<Value, StoreError> {

@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io;
 use std::sync::Weak;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -13,6 +14,8 @@ use super::folder::Folder;
 use super::snapshot::Snapshot;
 use super::values::{Body, CHUNK_BYTES, Head, INLINE_BYTES, Value, Values, chunk_key, loose_key};
 use crate::StoreError;
+
+const WATCH_EVERY: Duration = Duration::from_millis(250);
 
 type Write = Box<dyn FnOnce(&mut Transaction) -> Result<u64, StoreError> + Send>;
 type Sync = Box<dyn Fn(&File) -> io::Result<()> + Send>;
@@ -108,6 +111,25 @@ impl Transaction<'_> {
             then();
         }
         self.loose.into_iter().try_for_each(|blob| self.values.free(blob))
+    }
+}
+
+/// When a write fails on one of sled's own threads, sled may not wake a flush that waits for it,
+/// and the writer would hang for good. This reports the failure in its place.
+pub(super) fn watchdog(
+    values: &Values,
+    fail: watch::Sender<Option<StoreError>>,
+) -> impl FnOnce() + use<> {
+    // It shares the database's error, and does not keep the database open.
+    let config = sled::Config::clone(&values.db.context);
+    move || {
+        while !fail.is_closed() {
+            if let Err(error) = config.global_error() {
+                fail.send_replace(Some(error.into()));
+                return;
+            }
+            std::thread::sleep(WATCH_EVERY);
+        }
     }
 }
 
