@@ -30,6 +30,11 @@ const browser = await require("playwright-core").chromium.launch({
 });
 after(() => browser.close());
 
+// Opening a window takes longer than most scenarios do, so they are tabs of one that stays open.
+const context = await browser.newContext({ locale: "en-US", reducedMotion: "reduce" });
+context.setDefaultTimeout(60_000);
+const devtools = await context.newCDPSession(await context.newPage());
+
 export async function api(method, path, body, token = ADMIN_TOKEN) {
   const headers = { authorization: `Bearer ${token}` };
   const reply = await fetch(`${ADMIN_URL}/v1${path}`, {
@@ -74,8 +79,6 @@ export async function call(key, name, args, headers) {
 /** A test with a page of its own, which fails on any script error or breach of the page's policy. */
 export function scenario(name, steps) {
   test(name, async () => {
-    const context = await browser.newContext({ locale: "en-US", reducedMotion: "reduce" });
-    context.setDefaultTimeout(60_000);
     const page = await context.newPage();
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.stack));
@@ -90,7 +93,8 @@ export function scenario(name, steps) {
       console.error(faults, await page.locator("body").ariaSnapshot());
       throw error;
     } finally {
-      await context.close();
+      for (const tab of context.pages().slice(1)) await tab.close();
+      await devtools.send("Storage.clearDataForOrigin", { origin: ADMIN_URL, storageTypes: "all" });
     }
   });
 }
