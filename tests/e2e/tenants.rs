@@ -2,7 +2,6 @@
 //! any cache. The admin API's side of this wall is in that crate's tests.
 
 use reqwest::Method;
-use reqwest::multipart::{Form, Part};
 use serde_json::{Value, json};
 
 use crate::plugins::door_granted;
@@ -30,9 +29,8 @@ async fn get(node: &Node, client: &Client, path: &str) -> Answer {
     Answer::of(client.request(Method::GET, &node.url(path))).await
 }
 
-async fn upload(node: &Node, client: &Client, folder: &str, text: &'static str) -> Value {
-    let request = client.request(Method::POST, &node.url(&format!("/api/{folder}/c/a.txt")));
-    Answer::of(request.multipart(Form::new().part("file", Part::text(text)))).await.json()
+async fn upload(client: &Client, folder: &str, text: &str) -> Value {
+    crate::files::store(client, &format!("/api/{folder}/c/a.txt"), text).await
 }
 
 #[tokio::test]
@@ -77,7 +75,7 @@ async fn no_files_endpoint_or_link_crosses_to_another_account() {
     let acme = node.tenant("acme", 100, json!({})).await.with("x-chat-id", "c");
     let zenith = node.tenant("zenith", 100, json!({})).await.with("x-chat-id", "c");
     for folder in ["uploads", "outputs"] {
-        let md5 = upload(&node, &acme, folder, "ours").await["md5"].take();
+        let md5 = upload(&acme, folder, "ours").await["md5"].take();
         let manifest = format!("/api/{folder}/c/manifest");
         assert_eq!(get(&node, &acme, &manifest).await.json(), json!({"a.txt": md5}));
     }
@@ -97,7 +95,7 @@ async fn no_files_endpoint_or_link_crosses_to_another_account() {
     assert_eq!(zenith.rpc("resources/list", json!({})).await.result()["resources"], json!([]));
     zenith.rpc("resources/read", json!({"uri": "file://uploads/c/a.txt"})).await.error();
 
-    let md5 = upload(&node, &zenith, "outputs", "mine").await["md5"].take();
+    let md5 = upload(&zenith, "outputs", "mine").await["md5"].take();
     assert_eq!(get(&node, &zenith, "/api/outputs/c/manifest").await.json()["a.txt"], md5);
     let link = async |client| {
         get(&node, client, "/api/outputs/c").await.json()["files"][0]["url"]
@@ -116,7 +114,7 @@ async fn no_files_endpoint_or_link_crosses_to_another_account() {
     node.delete("/v1/accounts/acme").await;
     let heir = node.tenant("acme", 100, json!({})).await;
     get(&node, &heir, "/files/c/a.txt").await.problem(404);
-    upload(&node, &heir, "outputs", "next").await;
+    upload(&heir, "outputs", "next").await;
     follow(&ours).await.problem(401);
     get(&node, &acme, "/files/c/a.txt").await.problem(401);
 }
