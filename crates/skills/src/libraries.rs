@@ -107,9 +107,16 @@ impl Libraries {
             let state = changes.borrow_and_update().clone();
             let State::Installing { packages } = state else { return state };
             if packages > 0 {
-                call.listener.notify(Notice::Output(format!(
+                let text = format!(
                     "[Installing the skills' Python libraries, once for this node: {packages} of {total}]\n"
-                )));
+                );
+                // The total lets a client tell this from the command's output.
+                call.listener.notify(if call.client.wants_progress {
+                    let (progress, total) = (packages as f64, Some(total as f64));
+                    Notice::Progress { progress, total, message: Some(text) }
+                } else {
+                    Notice::Output(text)
+                });
             }
             changes.changed().await.expect("the sender lives in `self`");
         }

@@ -98,9 +98,11 @@ impl Endpoint {
             if message.get("method").is_none() {
                 return self.answer(message);
             }
-            if let Some(text) = message["params"]["message"].as_str()
-                && progress(text)? == Reader::Gone
-            {
+            let Some(text) = message["params"]["message"].as_str() else { continue };
+            // A command's output has no total. This is word of some other work.
+            if message["params"]["total"].is_number() {
+                crate::output::note(text.trim_end());
+            } else if progress(text)? == Reader::Gone {
                 return Ok(None);
             }
         }

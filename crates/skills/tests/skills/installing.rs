@@ -85,10 +85,11 @@ async fn libraries_are_installed_once_even_for_a_python_without_pip() {
     stopped.stop.cancel();
     skills.anticipate("import openpyxl");
     assert_eq!(skills.prepare_for("python3 mine.py", &stopped).await, Err(Failure::Stopped));
-    watched.listener = heard.clone();
+    (watched.listener, watched.client.wants_progress) = (heard.clone(), true);
     skills.prepare_for("python3 mine.py", &watched).await.unwrap();
     assert!(packages.join("openpyxl.py").exists());
-    assert!(format!("{:?}", heard.0.lock()).contains("Installing the skills' Python libraries"));
+    let heard = format!("{:?}", heard.0.lock());
+    assert!(heard.contains("Installing the skills'") && heard.contains("total: Some"), "{heard}");
 
     // After a restart, pip is not needed.
     open(wheels.path()).await.prepare_for(RUN_A_SCRIPT, &new_call()).await.unwrap();
