@@ -78,7 +78,7 @@ class Node(Daemon):
     def await_ready(self) -> None:
         wait(f"{self.name} is ready", lambda: not self.is_running() or self.is_ready())
         if not self.is_running():
-            raise Broken(f"{self.name} has exited; see {self.log}")
+            raise Broken(f"{self.name} has exited with {self.end(0)}; see {self.log}")
 
     def verify_ledger(self) -> None:
         url = f"--admin-url=http://{self.address}:{ADMIN_PORT}"

@@ -26,12 +26,18 @@ class Single(Rig):
     def kill(self) -> None:
         self.await_a_commit()
         self.node.end(signal.SIGKILL)
-        if self.random.random() < 0.2:
-            self.node.start()
-            time.sleep(self.random.uniform(0, 0.2))
-            self.node.end(signal.SIGKILL)
-            self.tally["kills during a start, besides"] += 1
         self.node.start()
+        if self.strikes_again():
+            self.node.end(signal.SIGKILL)
+            self.node.start()
+
+    def strikes_again(self) -> bool:
+        """Now and then, waits for some moment of the recovery."""
+        does = self.random.random() < 0.25
+        if does:
+            time.sleep(self.random.choice([0.1, 0.5]) * self.random.random())
+            self.tally["repeats of a fault during its recovery, besides"] += 1
+        return does
 
     def power_loss(self) -> None:
         mark = str(time.time())
@@ -46,6 +52,10 @@ class Single(Rig):
         self.tally["power losses that took an unsynced write"] += not self.disk.has(
             f"unsynced-{mark}", mark
         )
+        if self.strikes_again():
+            self.node.signal(signal.SIGSTOP)
+            self.disk.photograph()
+            self.restart_from_photograph()
 
     def lying_disk(self) -> None:
         """Loses writes that were synced. No program survives that, so the campaign must fail."""

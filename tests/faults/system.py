@@ -51,6 +51,8 @@ class Daemon:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                # A stopped process is hung up on when the leader of its group ends.
+                start_new_session=True,
             )
 
     def is_running(self) -> bool:
