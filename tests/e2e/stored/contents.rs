@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use reqwest::Method;
-use reqwest::multipart::{Form, Part};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -114,10 +113,7 @@ pub async fn fill(node: &Node, made_at: u64, crashes: bool) -> Notes {
         alice.tool_names().await.contains(&"view".into()).then_some(())
     })
     .await;
-    let form = Form::new().part("file", Part::text("in\n"));
-    let uploaded =
-        alice.request(Method::POST, &node.url("/api/uploads/default/given")).multipart(form);
-    assert_eq!(Answer::of(uploaded).await.status, 200);
+    crate::files::store(&alice, "/api/uploads/default/given", "in\n").await;
     let furnished = alice.with("x-run-id", "old").with("idempotency-key", "k").bash(FURNISH).await;
     let new = alice.with("x-run-id", "new");
     new.call("sandbox_snapshot", json!({"name": "first"})).await.result();
@@ -146,10 +142,12 @@ pub async fn fill(node: &Node, made_at: u64, crashes: bool) -> Notes {
         sleeper.started().await;
         secrets.extend([("crashed".into(), client.key), ("cut off".into(), sleeper.command())]);
     }
-    let mut views = BTreeMap::new();
+    let mut views = BTreeMap::<String, _>::new();
     for path in VIEWS.replace('~', ACME).split(' ') {
         views.insert(path.into(), node.get(path).await);
     }
+    // It has the node's own address.
+    views.get_mut(&format!("{ACME}/gateways/main")).unwrap().as_object_mut().unwrap().remove("url");
     let (upstream, keyed_result) =
         (upstream.url.replace("http://", ""), furnished.result().clone());
     Notes { made_at, upstream, secrets, views, keyed_result, files }
@@ -174,9 +172,9 @@ fn assert_includes(now: &Value, then: &Value, at: &str) {
     }
 }
 
-pub async fn check(node: &Node, notes: &Notes, crashed: bool) {
-    let (upstream, secret) =
-        (upstream(&notes.upstream, 204).await, |name: &str| &notes.secrets[name]);
+pub async fn check(start: impl Future<Output = Node>, notes: &Notes, crashed: bool) {
+    let upstream = upstream(&notes.upstream, 204).await;
+    let (node, secret) = (&start.await, |name: &str| &notes.secrets[name]);
     for (path, then) in &notes.views {
         assert_includes(&node.get(path).await, then, path);
     }

@@ -96,8 +96,8 @@ async fn opens_whole(kind: Kind) {
         }
         let notes: Notes =
             serde_json::from_slice(&std::fs::read(launch.path(NOTES)).unwrap()).unwrap();
-        let node = start(launch, now() - notes.made_at - 60_000).await;
-        check(&node, &notes, kind != Kind::Cluster).await;
+        let node = start(launch, now() - notes.made_at - 60_000);
+        check(node, &notes, kind != Kind::Cluster).await;
     }
 }
 

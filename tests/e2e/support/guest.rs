@@ -29,6 +29,7 @@ pub fn npack(files: &[(&str, &[u8])]) -> Vec<u8> {
         let mut header = tar::Header::new_gnu();
         header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
         header.set_size(bytes.len() as u64);
+        header.set_mode(0o644);
         header.set_cksum();
         archive.append(&header, *bytes).unwrap();
     }
