@@ -3,7 +3,7 @@
 use std::io::{self, Cursor, Read};
 use std::path::{Component, Path, PathBuf};
 
-use flate2::read::GzDecoder;
+use flate2::bufread::GzDecoder;
 use zip::ZipArchive;
 
 use crate::tree::{File, Files};
@@ -61,10 +61,16 @@ impl Unpacked {
         Ok(())
     }
 
-    fn tar(&mut self, archive: &[u8]) -> io::Result<()> {
-        // The library reads a long name whole, so the stream itself needs a limit.
-        let mut stream = GzDecoder::new(archive).take(MAX_UNPACKED_BYTES + TAR_OVERHEAD_BYTES);
-        for entry in tar::Archive::new(&mut stream).entries()? {
+    fn tar(&mut self, mut archive: &[u8]) -> io::Result<()> {
+        // A gzip file may have several members, and padding after the last.
+        let (mut plain, most) = (Vec::new(), MAX_UNPACKED_BYTES + TAR_OVERHEAD_BYTES);
+        while archive.starts_with(&[0x1f, 0x8b]) {
+            GzDecoder::new(&mut archive).take(most - plain.len() as u64).read_to_end(&mut plain)?;
+            if plain.len() as u64 == most {
+                return Err(too_large());
+            }
+        }
+        for entry in tar::Archive::new(&plain[..]).entries()? {
             let entry = entry?;
             let kind = match entry.header().entry_type() {
                 tar::EntryType::Directory | tar::EntryType::XGlobalHeader => Kind::Folder,
@@ -74,9 +80,7 @@ impl Unpacked {
             let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             self.add(&name, kind, entry)?;
         }
-        // The checksum comes last.
-        io::copy(&mut stream, &mut io::sink())?;
-        if stream.limit() == 0 { Err(too_large()) } else { Ok(()) }
+        Ok(())
     }
 
     fn add(&mut self, name: &str, kind: Kind, reader: impl Read) -> io::Result<()> {

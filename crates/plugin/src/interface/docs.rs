@@ -46,6 +46,8 @@ impl Docs {
             }
         }
         if let Some(wit) = wit {
+            // The parser panics on an empty comment.
+            let wit = &wit.replace("/**/", "/* */");
             // Left unresolved, since the packages that it imports are not in the archive.
             let group = UnresolvedPackageGroup::parse("world.wit", wit)
                 .map_err(|(map, error)| PluginError::file("world.wit", error.render(&map)))?;

@@ -63,7 +63,7 @@ fn a_mutated_dotenv_is_never_quoted_in_its_error() {
 
 #[test]
 fn a_mutated_wit_file_is_read_or_named_as_the_fault() {
-    assert!(Docs::read(EMPTY_COMPONENT, Some(WIT)).is_ok());
+    assert!(Docs::read(EMPTY_COMPONENT, Some(&WIT.replace("/** B. */", "/**/"))).is_ok());
     for mutant in mutants(2000, &[WIT]) {
         let error = Docs::read(EMPTY_COMPONENT, Some(&mutant.text())).err();
         assert!(error.is_none_or(|error| error.to_string().contains("world.wit")));
