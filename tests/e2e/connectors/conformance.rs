@@ -20,9 +20,12 @@ async fn conforms_to(revision: &str, unscored: &[&str]) {
     let output = suite.kill_on_drop(true).output().await.unwrap();
     let report = [output.stdout, output.stderr].concat();
     let report = String::from_utf8_lossy(&report);
-    assert!(output.status.success(), "{report}");
+    println!("{report}");
+    assert!(output.status.success());
+    let mut failed = report.lines().filter_map(|line| line.strip_prefix("✗ "));
+    assert!(failed.all(|scenario| scenario.starts_with("tasks-")), "the docs list no other");
     for scenario in unscored.iter().chain(&["tools-call-with-progress"]) {
-        assert!(report.contains(&format!("✓ {scenario}:")), "{scenario} failed: {report}");
+        assert!(report.contains(&format!("✓ {scenario}:")), "{scenario} failed");
     }
     assert!(node.settled("acme").await > 0);
 }
