@@ -176,7 +176,7 @@ async fn claude_code_calls_a_named_connector_as_its_caller() {
     .await;
     let shop = Mock::paying(|seen| seen.says("receipt 7")).await;
     scene.connect(&[("shop", &shop)]).await;
-    let task = json!({"prompt": "pay"});
+    let task = json!({"prompt": "pay", "model": "sonnet"});
     let unknown = scene.client.with("x-mcp-servers", "shop,jira");
     assert!(
         unknown.call("sub_agent", task.clone()).await.refusal(200, -32602).contains(r#""jira""#)
@@ -190,7 +190,9 @@ async fn claude_code_calls_a_named_connector_as_its_caller() {
         .call("sub_agent", task)
         .await;
     assert!(done.text().starts_with("Paid"), "{}", done.body);
-    assert!(scene.model.all("POST")[1].text.contains("receipt 7"));
+    let request = &scene.model.all("POST")[1];
+    assert!(request.text.contains("receipt 7"));
+    assert!(request.json["model"].as_str().unwrap().starts_with("claude-sonnet"));
     assert_eq!(scene.node.settled("acme").await, 1 + 285 + 1);
     let calls = scene.node.calls("acme").await;
     let paid = calls.iter().find(|call| call["tool"] == "shop_pay").unwrap();

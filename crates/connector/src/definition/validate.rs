@@ -101,7 +101,7 @@ fn check_headers(headers: &BTreeMap<String, Secret>) -> Checked {
         let managed = MANAGED_HEADERS.contains(&&*name.to_ascii_lowercase());
         require(!managed, field, "is set by Tollgate; leave it out")?;
         let valid = value.expose().trim().parse::<HeaderValue>().is_ok();
-        require(valid, field, "must have no line breaks or control characters")?;
+        require(valid, field, "must be ASCII, with no line breaks or control characters")?;
     }
     Ok(())
 }
