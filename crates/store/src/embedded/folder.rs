@@ -76,5 +76,13 @@ impl Folder {
 }
 
 fn open_sled(path: &Path) -> sled::Result<sled::Db> {
+    // sled writes a snapshot as it opens. If it is stopped half-way, it later takes that temporary
+    // file for the snapshot and refuses the store as corrupt, though the one before is whole.
+    for entry in fs::read_dir(path)? {
+        let file = entry?.path();
+        if file.extension().is_some_and(|extension| extension == "generating") {
+            fs::remove_file(file)?;
+        }
+    }
     sled::Config::new().path(path).segment_size(SEGMENT_BYTES).cache_capacity(CACHE_BYTES).open()
 }

@@ -18,6 +18,18 @@ async fn a_second_opener_is_refused_until_the_first_has_closed() {
     assert!(second.commit(vec![Change::put(SPACE, "k", "w")]).await.unwrap() > before);
 }
 
+#[tokio::test]
+async fn a_start_that_was_cut_short_does_not_stop_the_next() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = Store::open(folder.path()).unwrap();
+    first.documents().commit(vec![Change::put(SPACE, "k", "v")]).await.unwrap();
+    first.close().await;
+    fs::write(folder.path().join("snap.0000000007C00000.generating"), "").unwrap();
+
+    let second = Store::open(folder.path()).unwrap().documents();
+    assert_eq!(second.get(SPACE, "k").await.unwrap().unwrap().value, "v");
+}
+
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let folder = tempfile::tempdir().unwrap();
