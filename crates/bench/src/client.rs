@@ -64,6 +64,13 @@ impl Ask {
         self.rpc("tools/call", json!({"name": tool, "arguments": arguments}), expected)
     }
 
+    /// The same JSON-RPC request under another id, as those in flight in one session must be.
+    pub fn numbered(&self, id: u64) -> Self {
+        let head = format!(r#"{{"jsonrpc":"2.0","id":{id}"#);
+        let rest = &self.body[r#"{"jsonrpc":"2.0","id":1"#.len()..];
+        Self { body: [head.as_bytes(), rest].concat().into(), ..self.clone() }
+    }
+
     /// Sends it on a connection of its own.
     pub async fn once(&self) -> anyhow::Result<Response<Bytes>> {
         Connection::open(self.address).await?.checked(self.clone()).await

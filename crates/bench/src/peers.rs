@@ -36,7 +36,7 @@ pub async fn nginx(upstream: SocketAddr) -> anyhow::Result<Peer> {
     let config = format!(
         r#"daemon off; master_process off; pid nginx.pid; error_log stderr; events {{ worker_connections 4096; }}
         http {{
-            access_log off; keepalive_requests 1000000000; sendfile on; {scratch}
+            access_log off; keepalive_requests 1000000000; sendfile on; types {{ text/html html; }} {scratch}
             upstream mcp {{ server {upstream}; keepalive 256; keepalive_requests 1000000000; }}
             server {{
                 listen {address};
@@ -83,7 +83,7 @@ pub async fn handshake(endpoint: &Ask) -> anyhow::Result<Ask> {
         response.headers().get("mcp-session-id").context("initialize gave no session")?.to_str()?;
     let endpoint =
         endpoint.with("mcp-session-id", session).with("mcp-protocol-version", "2025-11-25");
-    endpoint
+    Ask { expected: "", ..endpoint.clone() }
         .to(
             http::Method::POST,
             endpoint.path.path(),

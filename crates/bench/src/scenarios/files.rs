@@ -16,9 +16,10 @@ const GOOD: &str = r#""isError":false"#;
 const GIGABYTE: u64 = 1_000_000_000;
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
-    let node = Node::start(options).await?;
-    let endpoint =
-        node.tenant("acme", json!({"capabilities": ["computer", "file", "sandbox"]})).await?;
+    let node = Node::start_with(options, &[("TOLLGATE_EGRESS_ALLOW", "127.0.0.1")]).await?;
+    let capabilities = ["computer", "file", "sandbox"];
+    let gateway = json!({"capabilities": capabilities, "sandbox": {"network": ["127.0.0.1"]}});
+    let endpoint = node.tenant("acme", gateway).await?;
     let call = |tool, arguments| endpoint.call(tool, arguments, GOOD);
     let (path, sync) = ("/home/assistant/notes.txt", peers::sync()?);
     let text = "a line of some forty characters, or so.\n".repeat(100) + "0\n";
@@ -80,6 +81,26 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     report::ratio(
         &format!("Downloading it, in {:+.1} MiB, against nginx", mib(memory()) - mib(before)),
         ours,
+        theirs,
+        2.0,
+    );
+
+    let url = format!("http://{}/files/big.txt", nginx.server.address);
+    let curl = format!("[ $(curl -sSfo /dev/null -w %{{size_download}} {url}) = {GIGABYTE} ]");
+    let proxied = latency(&call("bash_tool", json!({"command": curl})), 3).await?;
+    report::ratio("A sandbox's `curl` of it from nginx, through the proxy", proxied, theirs, 2.0);
+
+    let head = "--b\r\ncontent-disposition: form-data; name=file; filename=a\r\n\r\n";
+    let form = [head.as_bytes(), &vec![b'x'; GIGABYTE as usize], b"\r\n--b--\r\n"].concat();
+    let upload = endpoint.with("content-type", "multipart/form-data; boundary=b").to(
+        Method::POST,
+        "/api/uploads/default/big.txt",
+        form,
+    );
+    let took = latency(&upload, 1).await?;
+    report::ratio(
+        &format!("Uploading it, synced and summed, in {:+.1} MiB", mib(memory()) - mib(before)),
+        took,
         theirs,
         2.0,
     );

@@ -8,6 +8,7 @@ mod proxy;
 mod retries;
 mod sandbox;
 mod scale;
+mod wide;
 
 use crate::Options;
 
@@ -32,6 +33,8 @@ pub enum Scenario {
     /// Open streams, a flood and an overload
     Pressure,
     Cluster,
+    /// Each tool and admin query, at a usual size and at ten times that
+    Wide,
     /// 10 million calls over 10,000 accounts, then the admin API and a restart
     Endurance,
 }
@@ -48,6 +51,7 @@ impl Scenario {
             Self::Accounts => scale::accounts(options).await,
             Self::Pressure => pressure::run(options).await,
             Self::Cluster => cluster::run(options).await,
+            Self::Wide => wide::run(options).await,
             Self::Endurance => scale::endurance(options).await,
         }
     }

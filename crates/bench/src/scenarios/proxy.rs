@@ -25,9 +25,9 @@ pub async fn beside_peers(options: &Options) -> anyhow::Result<()> {
         let load =
             |which: usize| Load::new(connections, Until::Time(options.span()), &servers[which]);
         contest([
-            (load(0), &|_| nginx.echo.clone()),
-            (load(1), &|_| proxy.echo.clone()),
-            (load(2), &|_| echo.clone()),
+            (load(0), &|id| nginx.echo.numbered(id)),
+            (load(1), &|id| proxy.echo.numbered(id)),
+            (load(2), &|id| echo.numbered(id)),
         ])
         .await
     };
