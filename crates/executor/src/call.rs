@@ -38,40 +38,42 @@ pub(crate) async fn run(worker: &Inner, mut job: Job, mut hold: Hold, line: Line
 
     let (meter, mut claims) = Meter::new(&job, &call);
     let mut notice = None;
-    let ending = async {
+    // Large futures are pinned where they are made: one that is passed by value is copied.
+    let ran = pin!(async {
         let place = match job.session() {
             None => None,
             Some(workspace) => tokio::select! {
-                place = worker.sessions.enter_for(&job, workspace) => Some(place?),
+                place = worker.sessions.enter_for(&job, workspace).boxed() => Some(place?),
                 cause = line.stop.ordered() => return Err(Fault::Clear(cause)),
             },
         };
-        let must_stop = async {
-            tokio::select! {
-                biased;
-                cause = line.stop.ordered() => cause,
-                cause = owner_stops(place.as_ref()) => cause,
-                cause = meter.run_out(&mut hold, claims.as_mut()) => cause,
-            }
+        let ran = {
+            let must_stop = pin!(async {
+                tokio::select! {
+                    biased;
+                    cause = line.stop.ordered() => cause,
+                    cause = owner_stops(place.as_ref()) => cause,
+                    cause = meter.run_out(&mut hold, claims.as_mut()) => cause,
+                }
+            });
+            let tool = pin!(worker.tools.run(&job, &call, place.as_ref(), meter.tally()));
+            until_stopped(tool, must_stop, &call).await
         };
-        let ran = until_stopped(
-            worker.tools.run(&job, &call, place.as_ref(), meter.tally()),
-            must_stop,
-            &call,
-        )
-        .await;
         match &place {
             Some(place) => place.conclude(ran, &mut notice).await,
             None => ran,
         }
-    };
-    let ending = match ending.instrument(span).await {
+    })
+    .instrument(span)
+    .await;
+    let ending = match ran {
         Ok(reply) => Ending(Ok(reply)),
         Err(Fault::Clear(cause)) => Ending::failed(cause, false),
         Err(Fault::InDoubt(cause)) => Ending::failed(cause, may_have_acted(&job, &call)),
     };
-    let settled =
-        settle(hold, &job, &call, meter.cost(), ending).instrument(job.trace.span("settle")).await;
+    let settled = pin!(settle(hold, &job, &call, meter.cost(), ending))
+        .instrument(job.trace.span("settle"))
+        .await;
     if let Some(notice) = notice.filter(|_| settled.ending.0.is_ok()) {
         Box::pin(notice.told()).await;
     }

@@ -55,7 +55,7 @@ impl<'a> Meter<'a> {
                 cause = self.time_runs_out(hold) => return cause,
                 Some(claim) = claims.recv() => claim,
             };
-            if let Err(cause) = self.fund(hold, claim).await {
+            if let Err(cause) = Box::pin(self.fund(hold, claim)).await {
                 return cause;
             }
         }
@@ -109,7 +109,7 @@ impl<'a> Meter<'a> {
             let (minimum, wanted) = hold_range(price, self.usage());
             let before = hold.amount();
             let patience = paid_for.saturating_sub(self.usage().time).max(LAST_TRY);
-            refusal = match extend(hold, minimum, wanted, patience).await {
+            refusal = match Box::pin(extend(hold, minimum, wanted, patience)).await {
                 Ok(refusal) => refusal,
                 Err(cause) => return cause,
             };

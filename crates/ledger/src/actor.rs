@@ -182,7 +182,7 @@ impl Actor for LedgerActor {
         let stepped = match message {
             Message::Open { tenure, done, .. } => {
                 *state = State { openings: state.openings + 1, serving: None };
-                self.open(&myself, Some(tenure)).await.map(|serving| {
+                Box::pin(self.open(&myself, Some(tenure))).await.map(|serving| {
                     state.serving = Some(serving);
                     let _ = done.send(());
                 })

@@ -10,6 +10,7 @@ mod logs;
 pub mod metrics;
 mod spans;
 
+use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::{SubscriberInitExt, TryInitError};
 
@@ -46,7 +47,9 @@ pub fn init(format: LogFormat, filter: &str, node: &str) -> Result<Telemetry, Te
     let logs = logs::layer(format, filter)?;
     let export = export::Export::from_env(node)?;
     let traces = export.as_ref().map(export::Export::layer);
-    tracing_subscriber::registry().with(logs).with(traces).try_init()?;
+    // Libraries open spans on the path of every call. Only a filter over all layers spares those.
+    let wanted = filter_fn(|metadata| metadata.is_event() || metadata.target() == spans::TARGET);
+    tracing_subscriber::registry().with(wanted).with(logs).with(traces).try_init()?;
     if export.is_some() {
         context::start_sampling();
     }

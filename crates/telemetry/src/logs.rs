@@ -44,7 +44,6 @@ pub(crate) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
     format: LogFormat,
     filter: &str,
 ) -> Result<impl Layer<S> + use<S>, TelemetryError> {
-    // Libraries open spans on the path of every call, and no log level should switch those on.
     let events = filter.parse::<Targets>()?.and(filter_fn(|metadata| metadata.is_event()));
     let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(std::io::stderr);
     Ok(lines.event_format(Line(format)).with_filter(events))

@@ -150,7 +150,8 @@ pub async fn once_restarted(client: &Client, params: Value) -> Answer {
     eventually("the session is back", async || {
         let answer = client.rpc("tools/call", params.clone()).await;
         let data = &answer.messages.last().unwrap()["error"]["data"];
-        (data["reason"] != "session_restarted" || data["ambiguous_commit"] == true).then_some(answer)
+        (data["reason"] != "session_restarted" || data["ambiguous_commit"] == true)
+            .then_some(answer)
     })
     .await
 }

@@ -1,5 +1,6 @@
 //! Step 4, budget allocation: the hold, and with it the claim on an idempotency key.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use tollgate_dispatch::{Cause, Ending, Settled, hold_range};
@@ -69,7 +70,7 @@ pub(super) fn free(exchange: &Exchange, tool: &str) -> HoldRequest {
 
 pub(super) async fn hold(exchange: &Exchange, request: HoldRequest) -> Result<Allocation, Error> {
     let may_wait = request.claim.is_some();
-    let admission = exchange.visit.shared.ledger.hold(request);
+    let admission = pin!(exchange.visit.shared.ledger.hold(request));
     let admission = if may_wait {
         // A repeat waits here for as long as the first call runs.
         let waiting = async {

@@ -6,6 +6,7 @@ pub(crate) mod presentation;
 pub(crate) mod rate;
 pub(crate) mod retry;
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
@@ -43,7 +44,7 @@ pub(crate) async fn serve(exchange: &Arc<Exchange>, mut params: Common, span: &S
     let choice =
         presentation::choose(&visit.identity, params.name.as_deref(), params.arguments.take());
 
-    rate::call(visit, choice.as_ref().ok().and_then(Choice::entry))
+    pin!(rate::call(visit, choice.as_ref().ok().and_then(Choice::entry)))
         .instrument(child_span(span, "rate limit"))
         .await?;
     fail_point("after_rate_limit");
@@ -53,14 +54,14 @@ pub(crate) async fn serve(exchange: &Arc<Exchange>, mut params: Common, span: &S
             .inspect_err(|_| metrics::refused(Step::Arguments))?,
         Choice::Meta(lookup) => return Box::pin(meta_tools::answer(exchange, lookup)).await,
     };
-    let settled = match budget::allocate(exchange, &call)
-        .instrument(child_span(span, "budget hold"))
-        .await?
-    {
+    let allocation =
+        pin!(budget::allocate(exchange, &call)).instrument(child_span(span, "budget hold")).await?;
+    let settled = match allocation {
         Allocation::Held(hold) => {
             fail_point("after_hold");
-            let hold =
-                autonomy(exchange, &call, hold).instrument(child_span(span, "autonomy")).await?;
+            let hold = pin!(autonomy(exchange, &call, hold))
+                .instrument(child_span(span, "autonomy"))
+                .await?;
             fail_point("after_policy");
             let entry = call.entry;
             let settled = dispatch(exchange, call, hold, &mut params).await;
@@ -130,7 +131,7 @@ async fn autonomy(exchange: &Exchange, call: &Checked<'_>, hold: Hold) -> Result
     metrics::refused(Step::Autonomy);
     let bill = Bill { id: hold.call(), cost: Credits::ZERO };
     // If the ledger is away the hold expires, which costs the caller the same nothing.
-    let _ = hold.settle(CallOutcome::Denied, Credits::ZERO, None).await;
+    let _ = Box::pin(hold.settle(CallOutcome::Denied, Credits::ZERO, None)).await;
     log(exchange, call.entry, CallOutcome::Denied, &bill);
     Err(Error::Denied { asks: effect == Effect::Ask, bill })
 }
@@ -156,9 +157,8 @@ async fn dispatch(
         trace: exchange.trace,
     };
     let has_own_timeout = open_stream(exchange, entry);
-    exchange
-        .attend(exchange.visit.shared.executor.call(job, hold, exchange.line()), has_own_timeout)
-        .await
+    let call = pin!(exchange.visit.shared.executor.call(job, hold, exchange.line()));
+    exchange.attend(call, has_own_timeout).await
 }
 
 fn log(exchange: &Exchange, entry: &Entry, outcome: CallOutcome, bill: &Bill) {

@@ -8,6 +8,7 @@ mod relay;
 mod resources;
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -46,10 +47,10 @@ pub(crate) async fn serve(visit: &Arc<Visit>, request: Request) -> Outcome {
     ));
     let may_park =
         (visit.revision.is_stateless() && connected.0.can_be_asked()).then(|| connected.0.clone());
-    let work = trace.scope(run(connected, request, params, span));
+    let work = || run(connected, request, params, span);
     match may_park {
-        Some(exchange) => parked::run(exchange, work).boxed().await,
-        None => work.await,
+        Some(exchange) => parked::run(exchange, trace.scope(work())).boxed().await,
+        None => trace.scope(pin!(work())).await,
     }
 }
 
@@ -78,12 +79,12 @@ fn trace(visit: &Visit, request: &Request, params: &Common) -> (TraceContext, Sp
 
 async fn run(connected: Connected, request: Request, params: Common, span: Span) -> Outcome {
     let exchange = &connected.0;
-    let work = async {
+    let work = pin!(async {
         match request.method.as_str() {
             "tools/call" => call::serve(exchange, params, &span).await,
             _ => other(exchange, &request, params).boxed().await,
         }
-    };
+    });
     // A hold that a panic drops ends by itself, and the client must still hear something.
     let outcome = AssertUnwindSafe(work.instrument(span.clone()))
         .catch_unwind()
