@@ -66,7 +66,8 @@ class Single(Rig):
     def restart_from_photograph(self) -> None:
         self.node.end(signal.SIGKILL)
         self.disk.unmount()
-        self.forbid(lasting_leaks(0, self.folder))
+        # A node that is killed before it has a zygote leaves an empty cgroup to the next start.
+        self.forbid(lasting_leaks(1, self.folder))
         self.disk.mount_photograph()
         self.history.files_kept_since = time.time()
         self.node.start()
