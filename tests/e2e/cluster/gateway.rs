@@ -31,7 +31,10 @@ async fn a_gateway_alone_serves_all_that_its_workers_have_and_an_upload_outlives
     });
     gateway.patch("/v1/accounts/acme/gateways/main", settings).await;
     sees_a_worker(&client).await;
-    assert_files_travel(&client, &client).await;
+    // A gateway knows the workers' tools from its first request, which may come before it is ready.
+    let fresh = cluster.launch(3, "gateway").start().await;
+    assert_eq!(client.at(&fresh.mcp).tool_names().await, client.tool_names().await);
+    assert_files_travel(&client, &client.at(&fresh.mcp)).await;
 
     let mut chats = (0..).map(|number| number.to_string());
     let name = eventually("a session starts on the node that is only a worker", async || {

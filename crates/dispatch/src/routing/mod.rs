@@ -12,11 +12,11 @@ use futures::future::{OptionFuture, join_all};
 use serde_json::Value;
 use tokio::time::Instant;
 use tollgate_catalog::Catalog;
-use tollgate_cluster::{Cluster, NodeRole, Place, PlaceError};
+use tollgate_cluster::{Cluster, NodeRole, Place, PlaceError, Unavailable};
 use tollgate_connector::Definition;
 use tollgate_ledger::Hold;
 use tollgate_model::{NodeId, WorkspaceId};
-use tollgate_store::{Documents, StoreError};
+use tollgate_store::Documents;
 
 pub use self::offers::Offer;
 use self::offers::{Need, Offers};
@@ -56,10 +56,17 @@ impl Dispatcher {
         catalog: Catalog,
         documents: Arc<dyn Documents>,
         own: Option<(Arc<dyn Host>, Offer)>,
-    ) -> Result<Self, StoreError> {
+    ) -> Result<Self, Unavailable> {
         let (own, offer) = own.unzip();
         let offers = Offers::publish(node, offer, documents).await?;
-        tokio::spawn(Offers::follow(Arc::downgrade(&offers), cluster.clone(), catalog.clone()));
+        let listed = offers.at_start(&cluster).await?;
+        catalog.set_builtins(listed.clone()).await;
+        tokio::spawn(Offers::follow(
+            Arc::downgrade(&offers),
+            cluster.clone(),
+            catalog.clone(),
+            listed,
+        ));
         Ok(Self { cluster, catalog, own, offers })
     }
 

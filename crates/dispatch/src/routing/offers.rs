@@ -8,7 +8,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 use tollgate_catalog::{Builtins, Catalog};
-use tollgate_cluster::{Cluster, NodeRole};
+use tollgate_cluster::{Cluster, NodeRole, Unavailable};
 use tollgate_model::{CapabilityName, NodeId};
 use tollgate_store::{Change, Documents, Space, StoreError};
 
@@ -50,7 +50,7 @@ pub(super) struct Offers {
     documents: Arc<dyn Documents>,
 }
 
-fn key(worker: &NodeId) -> String {
+fn key(worker: &str) -> String {
     format!("offer/1/{worker}")
 }
 
@@ -62,14 +62,16 @@ impl Offers {
     ) -> Result<Arc<Self>, StoreError> {
         if let Some(offer) = &own {
             let json = serde_json::to_vec(offer).expect("an offer serialises");
-            documents.commit(vec![Change::put(Space::DEPLOYMENT, key(&node), json)]).await?;
+            documents
+                .commit(vec![Change::put(Space::DEPLOYMENT, key(node.as_str()), json)])
+                .await?;
         }
         Ok(Arc::new(Self { node, own, others: ArcSwap::default(), documents }))
     }
 
     pub async fn withdraw(&self) -> Result<(), StoreError> {
         self.documents
-            .commit(vec![Change::delete(Space::DEPLOYMENT, key(&self.node))])
+            .commit(vec![Change::delete(Space::DEPLOYMENT, key(self.node.as_str()))])
             .await
             .map(drop)
     }
@@ -89,8 +91,28 @@ impl Offers {
         self.own.iter().chain(others.values().map(|(_, offer)| &**offer))
     }
 
-    pub async fn follow(offers: Weak<Self>, cluster: Cluster, catalog: Catalog) {
-        let mut listed = Builtins::new();
+    /// The tools of the workers that are there now, for a node that has yet to meet them.
+    pub async fn at_start(&self, cluster: &Cluster) -> Result<Builtins, Unavailable> {
+        let mut offers = Vec::new();
+        for node in cluster.nodes().await? {
+            if node.roles.contains(&NodeRole::Executor) && node.id != self.node.as_str() {
+                offers.push(self.read(&node.id).await?);
+            }
+        }
+        Ok(union(self.own.iter().chain(&offers).map(|offer| &offer.builtins)))
+    }
+
+    async fn read(&self, worker: &str) -> Result<Offer, StoreError> {
+        let stored = self.documents.get(Space::DEPLOYMENT, &key(worker)).await?;
+        Ok(stored.and_then(|stored| serde_json::from_slice(&stored.value).ok()).unwrap_or_default())
+    }
+
+    pub async fn follow(
+        offers: Weak<Self>,
+        cluster: Cluster,
+        catalog: Catalog,
+        mut listed: Builtins,
+    ) {
         while let Some(offers) = offers.upgrade() {
             if let Ok(Some(others)) = offers.changed(&cluster).await {
                 // A tool stays listed when its last worker goes, which is most often for a restart:
@@ -112,10 +134,7 @@ impl Offers {
                 Some((serial, offer)) if *serial == worker.serial() => offer.clone(),
                 _ => {
                     has_new = true;
-                    let stored = self.documents.get(Space::DEPLOYMENT, &key(&worker.id)).await?;
-                    let offer =
-                        stored.and_then(|stored| serde_json::from_slice(&stored.value).ok());
-                    Arc::new(offer.unwrap_or_default())
+                    Arc::new(self.read(worker.id.as_str()).await?)
                 }
             };
             next.insert(worker.id.to_string(), (worker.serial(), offer));
