@@ -22,7 +22,7 @@ pub(crate) fn room_for(parts: &[Index]) -> u64 {
     let data: u64 =
         pieces.map(|(_, chunk)| u64::from(chunk.length).next_multiple_of(BLOCK_BYTES)).sum();
     let count = entries.count() as u64;
-    ((data + count * BLOCK_BYTES).max(count * BYTES_PER_INODE) / 10 * 11 >> 20) + 2
+    (((data + count * BLOCK_BYTES).max(count * BYTES_PER_INODE) / 10 * 11) >> 20) + 2
 }
 
 /// `reserve` may refuse a number of bytes before they are written.
