@@ -32,7 +32,7 @@ async fn a_gateway_alone_serves_all_that_its_workers_have_and_an_upload_outlives
     gateway.patch("/v1/accounts/acme/gateways/main", settings).await;
     sees_a_worker(&client).await;
     // A gateway knows the workers' tools from its first request, which may come before it is ready.
-    let fresh = cluster.launch(3, "gateway").start().await;
+    let fresh = cluster.launch(3, "gateway").env("TOLLGATE_PUBLIC_URL", "").start().await;
     assert_eq!(client.at(&fresh.mcp).tool_names().await, client.tool_names().await);
     assert_files_travel(&client, &client.at(&fresh.mcp)).await;
 
