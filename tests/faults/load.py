@@ -82,7 +82,8 @@ class Load:
         status, text = self.nodes[0].request(MCP_PORT, f"GET /files/{chat}/deeds", headers)
         if status != 200:
             raise Broken(f"the output of {chat}: {status} {text}")
-        return text.split()
+        # A write that an earlier power loss took can leave zeros in its place.
+        return text.replace("\0", " ").split()
 
     @staticmethod
     def is_done(deed: Deed, node: Node) -> bool:
