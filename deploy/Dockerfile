@@ -1,6 +1,6 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag tollgate .
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
@@ -9,7 +9,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     && cp target/release/tollgate /usr/local/bin/
 
 # Sandboxes see this image's /usr, so what is installed there is what agents can run.
-FROM node:22-bookworm-slim
+FROM node:26-bookworm-slim
 ARG EXTRA_PACKAGES=""
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
@@ -25,7 +25,7 @@ RUN rm /usr/lib/python3.11/EXTERNALLY-MANAGED \
     && pip install --no-cache-dir --only-binary=:all: --no-deps --requirement /tmp/requirements.txt \
     && rm /tmp/requirements.txt
 
-ARG CLAUDE_CODE_VERSION=2.1.358
+ARG CLAUDE_CODE_VERSION=2.1.361
 RUN npm install --global --no-audit --no-fund "@anthropic-ai/claude-code@$CLAUDE_CODE_VERSION" \
     && npm cache clean --force
 

@@ -14,8 +14,8 @@ async fn conforms_to(revision: &str, unscored: &[&str]) {
     connect(&node, json!({"kind": "mcp", "url": url, "prefix": ""})).await;
     node.patch("/v1/accounts/acme/gateways/main", json!({"anonymous": true})).await;
 
-    let mut suite = tokio::process::Command::new(tool("conformance/node_modules/.bin/node"));
-    suite.arg(tool("conformance/node_modules/.bin/conformance")).current_dir(node.launch.path(""));
+    let mut suite = tokio::process::Command::new("node");
+    suite.arg(tool("node/node_modules/.bin/conformance")).current_dir(node.launch.path(""));
     suite.args(["server", "--url", &node.url("/mcp/acme/main"), "--requirements", revision]);
     let output = suite.kill_on_drop(true).output().await.unwrap();
     let report = [output.stdout, output.stderr].concat();
