@@ -101,6 +101,24 @@ async fn files_go_in_and_come_out_whole() {
 }
 
 #[tokio::test]
+async fn a_large_file_comes_out_whole_in_parts_and_never_short_in_silence() {
+    let node = Node::start().await;
+    let client = node.tenant("acme", 100, json!({})).await;
+    client.bash("seq 5000000 > /mnt/user-data/outputs/big").await.result();
+    let content: String = (1..=5_000_000).map(|n| format!("{n}\n")).collect();
+    let ask = |method| client.request(method, &url(&client, "/files/default/big"));
+    assert!(ask(Method::GET).send().await.unwrap().text().await.unwrap() == content);
+    let part = ask(Method::GET).header("range", "bytes=7-9000006").send().await.unwrap();
+    assert!(part.status() == 206 && part.text().await.unwrap() == content[7..9_000_007]);
+    let head = ask(Method::HEAD).send().await.unwrap();
+    assert_eq!(head.headers()["content-length"], content.len().to_string());
+
+    let begun = ask(Method::GET).send().await.unwrap();
+    client.bash(": > /mnt/user-data/outputs/big").await.result();
+    assert!(begun.bytes().await.is_err());
+}
+
+#[tokio::test]
 async fn a_caller_reaches_only_their_own_workspace() {
     let node = Node::start().await;
     let alice = node.tenant("acme", 100, json!({})).await;

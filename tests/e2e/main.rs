@@ -14,6 +14,7 @@ mod crashes;
 mod crate_graph;
 mod docs;
 mod files;
+mod full_disk;
 mod lifecycle;
 mod limits;
 mod money;

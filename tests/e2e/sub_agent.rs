@@ -170,32 +170,26 @@ async fn claude_code_works_in_the_sandbox_is_billed_by_its_tokens_and_can_be_res
 #[tokio::test]
 async fn claude_code_calls_a_named_connector_as_its_caller() {
     let scene = Scene::start(100_000, |request| match has_used_a_tool(request) {
-        false => uses("mcp__shop__shop_pay", json!({})),
+        false => uses("mcp__github__github_pay", json!({})),
         true => says("Paid"),
     })
     .await;
-    let shop = Mock::paying(|seen| seen.says("receipt 7")).await;
-    scene.connect(&[("shop", &shop)]).await;
+    let upstream = Mock::paying(|seen| seen.says("receipt 7")).await;
+    scene.connect(&[("github", &upstream)]).await;
     let task = json!({"prompt": "pay", "model": "sonnet"});
-    let unknown = scene.client.with("x-mcp-servers", "shop,jira");
-    assert!(
-        unknown.call("sub_agent", task.clone()).await.refusal(200, -32602).contains(r#""jira""#)
-    );
-    unknown.bash("true").await.result();
+    let both = scene.client.with("x-mcp-servers", "github,jira");
+    assert!(both.call("sub_agent", task.clone()).await.refusal(200, -32602).contains(r#""jira""#));
+    both.bash("true").await.result();
 
-    let done = scene
-        .client
-        .with("x-mcp-servers", "shop")
-        .with("x-run-id", "r")
-        .call("sub_agent", task)
-        .await;
+    scene.connect(&[("github", &upstream), ("jira", &upstream)]).await;
+    let done = both.with("x-run-id", "r").call("sub_agent", task).await;
     assert!(done.text().starts_with("Paid"), "{}", done.body);
     let request = &scene.model.all("POST")[1];
-    assert!(request.text.contains("receipt 7"));
+    assert!(request.text.contains("receipt 7") && request.text.contains("mcp__jira__jira_pay"));
     assert!(request.json["model"].as_str().unwrap().starts_with("claude-sonnet"));
     assert_eq!(scene.node.settled("acme").await, 1 + 285 + 1);
     let calls = scene.node.calls("acme").await;
-    let paid = calls.iter().find(|call| call["tool"] == "shop_pay").unwrap();
+    let paid = calls.iter().find(|call| call["tool"] == "github_pay").unwrap();
     assert_eq!((&paid["caller"], &paid["cost"]), (&json!("alice"), &json!(1)));
 }
 

@@ -4,6 +4,7 @@
 mod client;
 mod load;
 mod node;
+mod offer;
 mod peers;
 mod process;
 mod report;

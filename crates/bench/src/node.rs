@@ -63,9 +63,16 @@ impl Node {
         Ok(())
     }
 
+    /// The command line, as a client of this node.
+    pub fn client(&self) -> Command {
+        let mut client = Command::new(self.command.get_program());
+        client.env("TOLLGATE_DATA_DIR", self.folder.path()).env("TOLLGATE_ADMIN_TOKEN", secret());
+        client
+    }
+
     /// The bytes that its store takes on disk.
     pub fn disk(&self) -> u64 {
-        use std::os::unix::fs::MetadataExt;
+        use walkdir::os::unix::MetadataExt;
         let files = walkdir::WalkDir::new(self.folder.path().join("store")).into_iter().flatten();
         files.filter_map(|file| file.metadata().ok()).map(|file| file.blocks() * 512).sum()
     }

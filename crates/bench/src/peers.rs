@@ -27,7 +27,7 @@ pub fn echo(endpoint: &Ask, tool: &str) -> Ask {
 }
 
 /// One worker, no log, and kept connections. It knows nothing of MCP or keys, so it is the floor.
-/// It also serves its folder under `/files/`.
+/// It also serves and takes files in its folder under `/files/`, and the upstream's under `/theirs/`.
 pub async fn nginx(upstream: SocketAddr) -> anyhow::Result<Peer> {
     let (folder, address) = (tempfile::tempdir()?, free_address()?);
     let scratch = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
@@ -40,7 +40,8 @@ pub async fn nginx(upstream: SocketAddr) -> anyhow::Result<Peer> {
             upstream mcp {{ server {upstream}; keepalive 256; keepalive_requests 1000000000; }}
             server {{
                 listen {address};
-                location /files/ {{ alias ./; }}
+                location /files/ {{ alias ./; dav_methods PUT; client_max_body_size 0; client_body_buffer_size 256k; }}
+                location /theirs/ {{ proxy_pass http://mcp/files/; proxy_buffering off; proxy_buffer_size 256k; proxy_buffers 4 256k; }}
                 location / {{ proxy_pass http://mcp; proxy_http_version 1.1; proxy_set_header Connection ""; }}
             }}
         }}"#
@@ -96,7 +97,12 @@ pub async fn handshake(endpoint: &Ask) -> anyhow::Result<Ask> {
 
 /// The median time to run `echo hi` in bash, after `wrapper`.
 pub fn shell(wrapper: &[&str], count: usize) -> anyhow::Result<Duration> {
-    let argv = [wrapper, &["/bin/bash", "-c", "echo hi"]].concat();
+    script(wrapper, "echo hi", count)
+}
+
+/// The same for any script that prints `hi`.
+pub fn script(wrapper: &[&str], script: &str, count: usize) -> anyhow::Result<Duration> {
+    let argv = [wrapper, &["/bin/bash", "-c", script]].concat();
     median_of(count, || {
         let output = Command::new(argv[0])
             .args(&argv[1..])
@@ -119,7 +125,7 @@ pub fn sync() -> anyhow::Result<Duration> {
     median_of(300, || Ok(file.write_all(&[0; 200]).and_then(|()| file.sync_data())?))
 }
 
-fn median_of(
+pub fn median_of(
     count: usize,
     mut work: impl FnMut() -> anyhow::Result<()>,
 ) -> anyhow::Result<Duration> {

@@ -3,8 +3,8 @@
 //!
 //! ```text
 //! let joining = Cluster::prepare(&store, &secret, listener, profile).await?;
-//! let ledger = Ledger::join(&root, store.journal(), settings, joining.routes()).await?;
 //! let limiter = Limiter::join(&root, joining.routes()).await?;
+//! let ledger = Ledger::join(&root, store.journal(), settings, limiter.clone()).await?;
 //! let services = tonic::service::Routes::new(ledger.service()).add_service(limiter.service());
 //! let cluster = joining.start(&root, services, vec![ledger.host(), limiter.host()]).await?;
 //! ```

@@ -100,7 +100,8 @@ impl Ending {
             Ok(reply) => {
                 let mut out = Vec::with_capacity(reply.members.len() + reply.meta.len() + 16);
                 out.push(REPLY_V1);
-                postcard::to_io(reply, out).expect("a reply encodes").into()
+                postcard::to_extend(reply, &mut out).expect("a reply encodes");
+                out.into()
             }
             Err(error) => {
                 let mut out = vec![ERROR_V1];

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tollgate_catalog::Author;
+use tollgate_catalog::{Author, Source};
 use tollgate_connector::{Definition, Inspection};
 use tollgate_ledger::Hold;
 use tollgate_model::AccountId;
@@ -21,6 +21,9 @@ use crate::{
 pub trait Execute: Send + Sync + 'static {
     /// Runs the job at most once and ends its hold. Poll it to its end: to stop it, use the line.
     async fn call(&self, job: Job, hold: Hold, line: Line) -> Settled;
+
+    /// Whether a call would be refused now for want of room, as far as this node can tell at once.
+    fn is_full_for(&self, account: &AccountId, tool: &Source) -> bool;
 
     async fn relay(&self, relay: Relay, line: Line) -> Ending;
 

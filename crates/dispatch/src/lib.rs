@@ -26,6 +26,6 @@ pub use line::{Line, Stop};
 pub use links::{Links, escape_name, escape_path};
 pub use routing::{Dispatcher, Offer};
 pub use transfer::{
-    Action, Chunks, FileInfo, FilePath, Folder, Listing, Span, Transfer, TransferError,
+    Action, Chunks, FileInfo, FilePath, Folder, Listing, OnDisk, Span, Transfer, TransferError,
     Transferred, no_chunks,
 };

@@ -1,13 +1,16 @@
 //! Files on their way into or out of a workspace. Content is always a stream, so its size costs no
 //! memory on any node.
 
+use std::fs::File;
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use serde::{Deserialize, Serialize};
 use tollgate_model::{Timestamp, WorkspaceId};
 
-use crate::Cause;
+use crate::{Cause, Stop};
 
 /// Content that was cut short ends with an error, never just early.
 pub type Chunks = BoxStream<'static, Result<Bytes, TransferError>>;
@@ -51,6 +54,15 @@ pub enum Action {
 pub struct Transferred {
     pub listing: Listing,
     pub content: Chunks,
+    /// Where the content of one file can be read instead, by a gateway in the same process.
+    pub on_disk: Option<OnDisk>,
+}
+
+/// It may be read while the transfer's `content` is kept, and until `stop` is ordered.
+#[derive(Clone)]
+pub struct OnDisk {
+    pub file: Arc<File>,
+    pub stop: Stop,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -52,10 +52,10 @@ impl Egress {
                 let lease = Lease { connection, pool: self.pool.clone(), origin, idle_time };
                 Ok(response.map(|body| ResponseBody::new(body, lease)))
             }
-            Err(error) if connection.wrote() => Err(SendError::Lost(describe(error.error()))),
+            Err(error) if connection.wrote() => Err(SendError::Lost(describe(&error))),
             Err(error) => Err(SendError::NotSent(ConnectError::Connect {
                 host: origin.authority.host().into(),
-                cause: io::Error::other(describe(error.error())),
+                cause: io::Error::other(describe(&error)),
             })),
         }
     }

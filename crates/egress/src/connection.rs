@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use http::{Request, Response};
 use hyper::body::Incoming;
-use hyper::client::conn::{TrySendError, http1};
+use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -77,9 +77,9 @@ impl Connection {
     pub(crate) async fn exchange(
         &mut self,
         request: Request<Body>,
-    ) -> Result<Response<Incoming>, TrySendError<Request<Body>>> {
+    ) -> hyper::Result<Response<Incoming>> {
         self.tap.wrote.store(false, Relaxed);
-        let mut response = pin!(self.sender.try_send_request(request));
+        let mut response = pin!(self.sender.send_request(request));
         std::future::poll_fn(|cx| self.drive(cx, |cx| response.as_mut().poll(cx))).await
     }
 

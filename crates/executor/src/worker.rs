@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value;
-use tollgate_catalog::{Catalog, Connections};
+use tollgate_catalog::{Catalog, Connections, Source};
 use tollgate_cluster::{StartError, Supervisor};
 use tollgate_dispatch::{
     Chore, ChoreError, Chunks, Ending, Execute, Host, Job, Line, Pass, Refusal, Relay, Settled,
     Transfer, TransferError, Transferred,
 };
 use tollgate_ledger::Hold;
-use tollgate_model::{NodeId, SecretKey, WorkspaceId};
+use tollgate_model::{AccountId, NodeId, SecretKey, WorkspaceId};
 use tollgate_store::Documents;
 use url::Url;
 
@@ -93,6 +93,10 @@ impl Host for Worker {
 impl Execute for Worker {
     async fn call(&self, job: Job, hold: Hold, line: Line) -> Settled {
         call::run(&self.0, job, hold, line).await
+    }
+
+    fn is_full_for(&self, account: &AccountId, tool: &Source) -> bool {
+        matches!(tool, Source::Plugin(_)) && self.0.tools.plugins.runtime.is_full_for(account)
     }
 
     async fn relay(&self, relay: Relay, line: Line) -> Ending {

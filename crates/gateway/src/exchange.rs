@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use http::HeaderName;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -25,6 +26,8 @@ use crate::wire::params::{Common, LogLevel};
 const MAX_STREAMED_OUTPUT_BYTES: usize = 1_000_000;
 const MAX_OPEN_QUESTIONS: usize = 16;
 const UNANSWERABLE: i64 = -32601;
+
+pub(crate) static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 type Answer = Result<Value, RpcError>;
 
@@ -109,7 +112,7 @@ impl Exchange {
     /// The header, unless it came with another trace than the one that was continued.
     fn tracestate(&self) -> Option<String> {
         let headers = &self.visit.headers;
-        let parent = headers.get("traceparent")?.to_str().ok()?;
+        let parent = headers.get(&TRACEPARENT)?.to_str().ok()?;
         let lines = headers.get_all("tracestate").iter().filter_map(|line| line.to_str().ok());
         Some(lines.collect::<Vec<_>>().join(","))
             .filter(|state| !state.is_empty() && parent.contains(&self.trace.trace_id_hex()))
@@ -125,7 +128,7 @@ impl Exchange {
     /// unless it has a timeout of its own.
     pub async fn attend<T>(&self, work: impl Future<Output = T>, has_own_timeout: bool) -> T {
         let mut work = pin!(work);
-        let mut deadline = Some(self.deadline).filter(|_| !has_own_timeout);
+        let mut deadline = (!has_own_timeout).then_some(self.deadline);
         let mut heartbeat = Instant::now() + HEARTBEAT;
         loop {
             tokio::select! {

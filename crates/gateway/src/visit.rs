@@ -23,6 +23,8 @@ pub(crate) struct Visit {
     pub session: Option<McpSession>,
     /// Its body has more than one message.
     pub is_batch: bool,
+    /// It is one small `tools/call`, whose billing state is yet to be checked.
+    pub owes_billing_check: bool,
     pub outbox: Outbox,
     /// Set where the client's leaving cancels its request.
     pub hang_up: Option<Stop>,

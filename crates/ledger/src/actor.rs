@@ -6,14 +6,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::{Mutex, Notify, oneshot};
 use tollgate_cluster::{Ask, Responder, ShardMessage, Tenure, Ticker};
 use tollgate_fail_point::fail_point;
+use tollgate_limiter::Limiter;
 use tollgate_model::Timestamp;
 use tollgate_store::{Journal, ShardId, StoreError};
 
-use crate::command::Reply;
+use crate::HoldRequest;
+use crate::command::{Command, Reply};
 use crate::shard::{Need, Shard};
 use crate::wire::LedgerRole;
 
@@ -25,13 +28,23 @@ pub(crate) enum Note {
     Tick,
     /// Sent behind the commands that are already queued, so that they share a commit.
     Flush,
+    /// The limiter has admitted an `Enter`.
+    Counted(Arc<HoldRequest>, Responder<Reply>),
     /// These two name the opening that they belong to.
     Loaded(u64, Vec<Need>, Result<Vec<Option<Bytes>>, StoreError>),
     Committed(u64, Result<(), StoreError>),
 }
 
+/// Who waits for a command's reply, and what becomes of it.
+enum Waiter {
+    Plain(Responder<Reply>),
+    Entering(Arc<tollgate_limiter::Request>, Arc<HoldRequest>, Responder<Reply>),
+    Counted(Responder<Reply>),
+}
+
 #[derive(Clone)]
 pub(crate) struct LedgerActor {
+    pub(crate) limiter: Limiter,
     pub(crate) shard: ShardId,
     pub(crate) journal: Arc<dyn Journal>,
     pub(crate) log_window: usize,
@@ -51,8 +64,14 @@ pub(crate) struct State {
     serving: Option<Serving>,
 }
 
+impl State {
+    fn takes_commands(&self) -> bool {
+        self.serving.as_ref().is_some_and(|serving| serving.successor.is_none())
+    }
+}
+
 struct Serving {
-    shard: Shard<Responder<Reply>>,
+    shard: Shard<Waiter>,
     tenure: Option<Tenure>,
     flush_queued: bool,
     /// Told when everything is written out.
@@ -77,7 +96,7 @@ impl LedgerActor {
     async fn flush(&self, myself: &ActorRef<Message>, opening: u64, serving: &mut Serving) {
         if let Some(needs) = serving.shard.take_load(Timestamp::now()) {
             let (journal, myself) = (self.journal.clone(), myself.clone());
-            tokio::spawn(async move {
+            begin(async move {
                 let rows = journal.get(&needs.iter().map(Need::key).collect::<Vec<_>>()).await;
                 let _ = myself.send_message(Message::Note(Note::Loaded(opening, needs, rows)));
             });
@@ -88,13 +107,32 @@ impl LedgerActor {
             let (journal, myself) = (self.journal.clone(), myself.clone());
             let fence = serving.tenure.as_ref().map(|tenure| tenure.fence);
             let writing = self.writing.clone().lock_owned().await;
-            tokio::spawn(async move {
+            begin(async move {
                 let began = Instant::now();
                 let committed = journal.commit(fence, batch).await;
                 tollgate_telemetry::metrics::journal_synced(entries, began.elapsed());
                 drop(writing);
                 let _ = myself.send_message(Message::Note(Note::Committed(opening, committed)));
             });
+        }
+    }
+
+    fn answer(&self, myself: &ActorRef<Message>, waiter: Waiter, reply: Reply) {
+        match (waiter, reply) {
+            (Waiter::Entering(limits, request, responder), Reply::Done) => {
+                let (myself, account) = (myself.clone(), request.account.clone());
+                self.limiter.admit_here_then(
+                    account,
+                    limits,
+                    move |is_admitted| match is_admitted {
+                        true => drop(myself.cast(Message::Note(Note::Counted(request, responder)))),
+                        false => responder.send(Reply::Done),
+                    },
+                );
+            }
+            (Waiter::Plain(responder) | Waiter::Entering(.., responder), _)
+            | (Waiter::Counted(responder), Reply::Granted { .. }) => responder.send(reply),
+            (Waiter::Counted(responder), _) => responder.send(Reply::Counted),
         }
     }
 
@@ -109,7 +147,19 @@ impl LedgerActor {
         let (shard, leaving) = (&mut serving.shard, serving.successor.is_some());
         let flush = match message {
             Message::Ask(Ask { account, command, responder }) if !leaving => {
-                shard.ask(responder, account, command, Timestamp::now());
+                let waiter = match &command {
+                    Command::Enter(limits, request) => {
+                        Waiter::Entering(limits.clone(), request.clone(), responder)
+                    }
+                    _ => Waiter::Plain(responder),
+                };
+                shard.ask(waiter, account, command, Timestamp::now());
+                false
+            }
+            Message::Note(Note::Counted(request, responder)) => {
+                fail_point("after_rate_limit");
+                let (waiter, account) = (Waiter::Counted(responder), request.account.clone());
+                shard.ask(waiter, account, Command::Hold(request), Timestamp::now());
                 false
             }
             Message::Note(Note::Loaded(of, needs, rows)) if of == opening => {
@@ -141,7 +191,7 @@ impl LedgerActor {
         }
 
         let outbox = &mut serving.shard.outbox;
-        outbox.replies.drain(..).for_each(|(responder, reply)| responder.send(reply));
+        outbox.replies.drain(..).for_each(|(waiter, reply)| self.answer(myself, waiter, reply));
         if std::mem::take(&mut outbox.raised_events) {
             self.event_raised.notify_one();
         }
@@ -150,6 +200,14 @@ impl LedgerActor {
             let _ = successor.send(None);
         }
         Ok(())
+    }
+}
+
+/// Runs `work` here until it has to wait, and then as a task, which would first queue behind others.
+fn begin(work: impl Future<Output = ()> + Send + 'static) {
+    let mut work = Box::pin(work);
+    if (&mut work).now_or_never().is_none() {
+        tokio::spawn(work);
     }
 }
 
@@ -186,6 +244,11 @@ impl Actor for LedgerActor {
                     state.serving = Some(serving);
                     let _ = done.send(());
                 })
+            }
+            // Asked again from the start, it would be counted twice.
+            Message::Note(Note::Counted(_, responder)) if !state.takes_commands() => {
+                responder.send(Reply::Counted);
+                Ok(())
             }
             Message::Lose => {
                 state.serving = None;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use tollgate_limiter::Limit;
 use tollgate_model::{CallId, CallOutcome, Credits, Timestamp};
 
 use crate::calendar::Day;
@@ -14,6 +15,8 @@ use crate::{Call, Claim, HoldRequest, Limits, Shortfall, Terms, Totals};
 #[derive(Debug, Clone)]
 pub(crate) enum Command {
     Standing(Terms),
+    /// `Standing`, after which the actor goes on to the rate limits and then to `Hold`.
+    Enter(Arc<tollgate_limiter::Request>, Arc<HoldRequest>),
     KnowsKey(Digest),
     Hold(Arc<HoldRequest>),
     Extend(Arc<Extension>),
@@ -29,6 +32,16 @@ pub(crate) enum Command {
     /// Writes the account's records and usage out, for the asker to read from the store.
     Checkpoint,
     Close(Generation),
+}
+
+impl Command {
+    pub(crate) fn enter(limits: Vec<Limit>, request: HoldRequest) -> Self {
+        let (gateway, caller) = (request.call.gateway.clone(), request.call.caller.clone());
+        Self::Enter(
+            Arc::new(tollgate_limiter::Request { gateway, caller, limits }),
+            Arc::new(request),
+        )
+    }
 }
 
 /// The amounts are the hold's new total.
@@ -70,6 +83,8 @@ pub(crate) enum Reply {
     Done,
     Refused(Refusal),
     Known(bool),
+    /// An `Enter` has passed the rate limits, and has no hold.
+    Counted,
     /// `serial` tells this hold from one that a late copy of its request opens after it has ended.
     Granted {
         amount: Credits,

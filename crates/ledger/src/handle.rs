@@ -3,29 +3,26 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use bytes::Bytes;
 use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tollgate_cluster::{Router, Routes, ShardHost, StartError, Supervisor, Unavailable};
-use tollgate_model::{AccountId, CallId, Caller, Credits, GatewayId, IdempotencyKey, Timestamp};
+use tollgate_cluster::{Router, ShardHost, StartError, Supervisor, Unavailable};
+use tollgate_limiter::Limiter;
+use tollgate_model::{AccountId, CallId, Credits, IdempotencyKey};
 use tollgate_store::Journal;
 
 use crate::actor::LedgerActor;
-use crate::calendar::DAY_MILLIS;
 use crate::command::{Command, Refund, Refusal, Reply, Statement};
-use crate::layout::{self, Book, Kind};
+use crate::layout::Book;
 use crate::wire::LedgerRole;
-use crate::{Claim, Hold, HoldRequest, Shortfall, Standing, Terms, Totals, history};
+use crate::{Claim, Hold, Totals, history};
 
 /// Log entries kept over all shards. Replaying them is most of what a restart costs.
 const LOG_WINDOW: usize = 400_000;
-/// Several renewals can fail before a hold's 30 seconds are up.
-const RENEW_EVERY: Duration = Duration::from_secs(5);
+/// A few renewals can be late before a hold's owner counts as silent.
+const RENEW_EVERY: Duration = Duration::from_secs(1);
 const MAX_CONCURRENT_ACCOUNTS: usize = 256;
-/// A repeat asks again for the first call's outcome after pauses that double between these.
-const REPEAT_PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(100));
 
 #[derive(Debug, Clone, Copy)]
 pub struct Settings {
@@ -39,35 +36,6 @@ impl Default for Settings {
     fn default() -> Self {
         Self { record_days: 90, replay_quota: u64::MAX }
     }
-}
-
-#[derive(Debug)]
-pub enum Admission {
-    Granted(Hold),
-    /// The key's first call has been settled, with this outcome.
-    Replay {
-        call: CallId,
-        cost: Credits,
-        bytes: Bytes,
-    },
-    /// The key's first call may have had its effect, and left no outcome.
-    Ambiguous {
-        call: CallId,
-    },
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum HoldError {
-    #[error("this idempotency key was used with another tool or other arguments; use a new key")]
-    KeyReused,
-    #[error(transparent)]
-    Insufficient(Shortfall),
-    #[error("too many calls are running; wait for one to end")]
-    TooManyInFlight,
-    #[error("this account's idempotency keys have stored as much today as they may")]
-    ReplayQuota { until_tomorrow: Duration },
-    #[error(transparent)]
-    Unavailable(#[from] Unavailable),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -104,19 +72,21 @@ impl Ledger {
         journal: Arc<dyn Journal>,
         settings: Settings,
     ) -> Result<Self, StartError> {
-        Self::join(root, journal, settings, Routes::sole()).await
+        Self::join(root, journal, settings, Limiter::start(root).await?).await
     }
 
-    /// A ledger that finds each account's owner through `routes`.
+    /// A ledger whose accounts are where the limiter's are.
     pub async fn join(
         root: &Supervisor,
         journal: Arc<dyn Journal>,
         settings: Settings,
-        routes: Routes,
+        limiter: Limiter,
     ) -> Result<Self, StartError> {
+        let routes = limiter.routes().clone();
         let event_raised = Arc::<Notify>::default();
         let (sole, log_window) = (routes.is_sole(), LOG_WINDOW / usize::from(routes.shard_count()));
         let actor = |shard| LedgerActor {
+            limiter: limiter.clone(),
             shard,
             journal: journal.clone(),
             log_window,
@@ -149,79 +119,6 @@ impl Ledger {
     /// Writes everything out and stops serving, so that the next start has no log to replay.
     pub async fn shutdown(&self) {
         self.0.router.close().await;
-    }
-
-    pub async fn standing(
-        &self,
-        account: &AccountId,
-        terms: Terms,
-    ) -> Result<Standing, Unavailable> {
-        match self.ask(account, Command::Standing(terms)).await? {
-            Reply::Done => Ok(Standing::Good),
-            Reply::Refused(Refusal::Short(Shortfall::Suspended)) => Ok(Standing::Suspended),
-            Reply::Refused(Refusal::Short(Shortfall::Balance)) => Ok(Standing::Exhausted),
-            Reply::Refused(Refusal::Short(_)) => Ok(Standing::CapReached),
-            other => Err(unexpected(other)),
-        }
-    }
-
-    /// Whether a call with this key would be a repeat, which needs no credits.
-    pub async fn knows_key(
-        &self,
-        account: &AccountId,
-        gateway: &GatewayId,
-        caller: &Caller,
-        key: &IdempotencyKey,
-    ) -> Result<bool, Unavailable> {
-        let key = Claim::new(gateway, caller, key, [0; 32]).key;
-        Ok(self.ask(account, Command::KnowsKey(key)).await? == Reply::Known(true))
-    }
-
-    /// Sets credits aside for a call. A repeat waits here while its key's first call runs. If this
-    /// future is dropped, a hold that it has opened is ended and its key freed.
-    pub async fn hold(&self, request: HoldRequest) -> Result<Admission, HoldError> {
-        let mut hold = self.own(
-            request.account.clone(),
-            request.call.id,
-            request.limits,
-            request.claim.is_some(),
-        );
-        hold.last_word = Some(Command::Withdraw);
-        let (request, mut pause) = (Arc::new(request), REPEAT_PAUSES.0);
-        let reply = loop {
-            match self.ask(&hold.account, Command::Hold(request.clone())).await? {
-                Reply::Refused(Refusal::KeyBusy) => tokio::time::sleep(pause).await,
-                reply => break reply,
-            }
-            pause = REPEAT_PAUSES.1.min(pause * 2);
-        };
-        hold.last_word = None;
-        match reply {
-            Reply::Granted { amount, serial } => {
-                (hold.amount, hold.serial) = (amount, serial);
-                hold.last_word = Some(Command::Abandon);
-                Ok(Admission::Granted(hold))
-            }
-            Reply::Replay { call, cost, generation, day } => {
-                let book = Book { account: hold.account.clone(), generation };
-                let key = book.key(Kind::Outcome, &layout::dated(day, call.as_bytes()));
-                let stored =
-                    self.0.journal.get(&[key]).await.map_err(Unavailable::from)?.pop().flatten();
-                Ok(stored.map_or(Admission::Ambiguous { call }, |bytes| Admission::Replay {
-                    call,
-                    cost,
-                    bytes,
-                }))
-            }
-            Reply::Ambiguous(call) => Ok(Admission::Ambiguous { call }),
-            Reply::Refused(Refusal::Short(shortfall)) => Err(HoldError::Insufficient(shortfall)),
-            Reply::Refused(Refusal::TooManyInFlight) => Err(HoldError::TooManyInFlight),
-            Reply::Refused(Refusal::ReplayQuota) => Err(HoldError::ReplayQuota {
-                until_tomorrow: Duration::from_millis(DAY_MILLIS - Timestamp::now().0 % DAY_MILLIS),
-            }),
-            Reply::Refused(Refusal::KeyReused) => Err(HoldError::KeyReused),
-            other => Err(unexpected(other).into()),
-        }
     }
 
     pub async fn credit(

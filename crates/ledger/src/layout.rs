@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tollgate_model::{AccountId, Timestamp};
-use tollgate_store::{Journal, KeyRange, Order, Row, ShardId, StoreError};
+use tollgate_store::{Journal, KeyRange, Order, Row, ShardId, StoreError, UNLISTED};
 
 const ACCOUNT: u8 = b'a';
 const EVENT: u8 = b'e';
@@ -26,7 +26,7 @@ pub(crate) struct Generation(pub(crate) u32);
 #[repr(u8)]
 pub(crate) enum Kind {
     /// Idempotency keys, by day and digest.
-    Claim = b'c',
+    Claim = UNLISTED[0],
     /// What has been refunded, by call id.
     Refunded = b'f',
     /// The position of a record that is far from its call id's time, by call id.
@@ -34,7 +34,7 @@ pub(crate) enum Kind {
     /// What a gateway, key, caller or run has spent.
     Meter = b'm',
     /// Outcomes to replay, by day and call id.
-    Outcome = b'o',
+    Outcome = UNLISTED[1],
     /// Records, by the position of the last one.
     Segment = b's',
     /// By day, gateway, caller and tool.
@@ -111,7 +111,7 @@ pub(crate) fn log_key(shard: ShardId, number: u64) -> Vec<u8> {
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Bytes {
-    postcard::to_stdvec(value).expect("rows have a known length").into()
+    postcard::to_vec(value).expect("rows have a known length").into()
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {

@@ -7,6 +7,7 @@
 
 mod account;
 mod actor;
+mod admission;
 mod calendar;
 mod command;
 mod event;
@@ -22,8 +23,9 @@ mod shard;
 mod simulation;
 mod wire;
 
+pub use admission::{Admission, HoldError, Passed};
 pub use event::{Event, Occurrence};
-pub use handle::{AdjustError, Admission, HoldError, Ledger, Settings};
+pub use handle::{AdjustError, Ledger, Settings};
 pub use history::{Audit, CallRecord, Cursor, FeedItem, Movement, Page, UsageRow};
 pub use hold::{ExtendError, Hold, MAX_OUTCOME_BYTES, SettleError};
 pub use limits::{Limits, Shortfall, Standing, Terms, Totals};

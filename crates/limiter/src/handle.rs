@@ -59,6 +59,21 @@ impl Limiter {
         })
     }
 
+    /// Like [`Self::admit`], for an account that this node serves. The limiter's actor tells `next`
+    /// whether the request was admitted, or drops it.
+    pub fn admit_here_then(
+        &self,
+        account: AccountId,
+        request: Arc<Request>,
+        next: impl FnOnce(bool) + Send + 'static,
+    ) {
+        self.0.ask_here_then(account, request, |verdict| next(verdict.is_ok()));
+    }
+
+    pub fn routes(&self) -> &Routes {
+        self.0.routes()
+    }
+
     /// What other nodes call.
     pub fn service(&self) -> LimiterServer<Self> {
         LimiterServer::new(self.clone())

@@ -138,7 +138,7 @@ impl Windows {
     pub fn pack(mut self, now: Duration) -> Bytes {
         self.forget_idle(now);
         self.shift(|leaves| leaves.saturating_sub(now));
-        postcard::to_stdvec(&(PARCEL_FORMAT, self.callers)).unwrap_or_default().into()
+        postcard::to_vec(&(PARCEL_FORMAT, self.callers)).unwrap_or_default().into()
     }
 
     /// Time in transit does not count, so nodes' clocks need not agree. A parcel in another

@@ -14,6 +14,30 @@ use tonic::{Response, Status, Streaming};
 use crate::actor::ForgetIdle;
 use crate::{Bucket, Limit, Limiter, Refusal, Request};
 
+impl From<&Limit> for v1::RateLimit {
+    fn from(limit: &Limit) -> Self {
+        let bucket = match &limit.bucket {
+            Bucket::Calls => rate_limit::Bucket::Calls(true),
+            Bucket::Initialize => rate_limit::Bucket::Initialize(true),
+            Bucket::Tool(name) => rate_limit::Bucket::Tool(name.as_str().into()),
+        };
+        Self { per_minute: limit.per_minute, bucket: Some(bucket) }
+    }
+}
+
+impl TryFrom<v1::RateLimit> for Limit {
+    type Error = BadMessage;
+
+    fn try_from(limit: v1::RateLimit) -> Result<Self, BadMessage> {
+        let bucket = match limit.bucket.ok_or_else(|| BadMessage::new("a limit has no bucket"))? {
+            rate_limit::Bucket::Calls(_) => Bucket::Calls,
+            rate_limit::Bucket::Initialize(_) => Bucket::Initialize,
+            rate_limit::Bucket::Tool(name) => Bucket::Tool(name.into()),
+        };
+        Ok(Self { bucket, per_minute: limit.per_minute })
+    }
+}
+
 pub(crate) struct LimiterRole;
 
 impl Role for LimiterRole {
@@ -31,20 +55,12 @@ impl Role for LimiterRole {
         account: &AccountId,
         request: Self::Command,
     ) {
-        let limits = request.limits.iter().map(|limit| v1::RateLimit {
-            per_minute: limit.per_minute,
-            bucket: Some(match &limit.bucket {
-                Bucket::Calls => rate_limit::Bucket::Calls(true),
-                Bucket::Initialize => rate_limit::Bucket::Initialize(true),
-                Bucket::Tool(name) => rate_limit::Bucket::Tool(name.as_str().into()),
-            }),
-        });
         to.items.push(v1::LimiterQuestion {
             tag,
             account: account.as_str().into(),
             gateway: request.gateway.as_str().into(),
             caller: request.caller.as_str().into(),
-            limits: limits.collect(),
+            limits: request.limits.iter().map(Into::into).collect(),
         });
     }
 
@@ -52,15 +68,7 @@ impl Role for LimiterRole {
         batch: Self::Questions,
     ) -> impl Iterator<Item = Result<(u64, AccountId, Self::Command), BadMessage>> {
         batch.items.into_iter().map(|question| {
-            let limits = question.limits.into_iter().map(|limit| {
-                let bucket =
-                    match limit.bucket.ok_or_else(|| BadMessage::new("a limit has no bucket"))? {
-                        rate_limit::Bucket::Calls(_) => Bucket::Calls,
-                        rate_limit::Bucket::Initialize(_) => Bucket::Initialize,
-                        rate_limit::Bucket::Tool(name) => Bucket::Tool(name.into()),
-                    };
-                Ok(Limit { bucket, per_minute: limit.per_minute })
-            });
+            let limits = question.limits.into_iter().map(Limit::try_from);
             let request = Request {
                 gateway: question.gateway.parse().map_err(BadMessage::new)?,
                 caller: question.caller.parse().map_err(BadMessage::new)?,

@@ -79,35 +79,51 @@ macro_rules! name {
 
 name!(
     /// A tenant.
-    AccountId, "an account name", SLUG
+    AccountId,
+    "an account name",
+    SLUG
 );
 name!(
     /// One MCP endpoint of an account.
-    GatewayId, "a gateway name", SLUG
+    GatewayId,
+    "a gateway name",
+    SLUG
 );
 name!(
     /// A built-in capability, a connector or a plugin.
-    CapabilityName, "a capability name", SLUG
+    CapabilityName,
+    "a capability name",
+    SLUG
 );
 name!(
     /// The public id of a key; never the key itself.
-    KeyId, "a key id", SLUG
+    KeyId,
+    "a key id",
+    SLUG
 );
 name!(
     /// One process of a deployment.
-    NodeId, "a node id", LABEL
+    NodeId,
+    "a node id",
+    LABEL
 );
 name!(
     /// Who is calling: a key's subject, a token's `sub`, a delegated user or a client address.
-    Caller, "a subject or caller", LABEL
+    Caller,
+    "a subject or caller",
+    LABEL
 );
 name!(
     /// The agent turn that a call belongs to.
-    RunId, "a run id", LABEL
+    RunId,
+    "a run id",
+    LABEL
 );
 name!(
     /// A client's promise that two requests are the same request.
-    IdempotencyKey, "an idempotency key", LABEL
+    IdempotencyKey,
+    "an idempotency key",
+    LABEL
 );
 
 #[cfg(test)]

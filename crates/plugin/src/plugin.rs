@@ -123,12 +123,19 @@ impl Plugin {
         if let Some(slots) = self.runtime.instances.try_take(&call.account, count) {
             return Ok(slots);
         }
-        let wait =
-            tokio::time::timeout(patience, self.runtime.instances.take(&call.account, count));
-        Box::pin(call.stop.run_until_cancelled(wait)).await.ok_or(Failure::Stopped)?.map_err(|_| {
+        let busy = || {
             metrics::queue_refused("plugin_instances");
             Failure::broke("plugin_busy", "Too many plugin calls are running; try again later")
-        })
+        };
+        if self.runtime.is_full_for(&call.account) {
+            return Err(busy());
+        }
+        let wait =
+            tokio::time::timeout(patience, self.runtime.instances.take(&call.account, count));
+        Box::pin(call.stop.run_until_cancelled(wait))
+            .await
+            .ok_or(Failure::Stopped)?
+            .map_err(|_| busy())
     }
 
     async fn run(

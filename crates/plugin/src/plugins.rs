@@ -91,6 +91,11 @@ impl Plugins {
         })
     }
 
+    /// Whether so many of the account's calls wait that one more would be refused.
+    pub fn is_full_for(&self, account: &AccountId) -> bool {
+        self.0.runtime.get().is_some_and(|runtime| runtime.is_full_for(account))
+    }
+
     /// The plugin whose upload has this digest. `fetch` gives that upload, and is awaited only if the
     /// plugin is not in memory. Of several loads at once, one does the work.
     pub async fn load<E: Display>(

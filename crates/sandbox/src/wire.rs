@@ -25,7 +25,8 @@ const HEADER: usize = 4;
 const MIN_READ: usize = 512;
 
 fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut frame = postcard::to_extend(message, vec![0; HEADER]).map_err(io::Error::other)?;
+    let mut frame = vec![0; HEADER];
+    postcard::to_extend(message, &mut frame).map_err(io::Error::other)?;
     let length = u32::try_from(frame.len() - HEADER).map_err(io::Error::other)?;
     frame[..HEADER].copy_from_slice(&length.to_le_bytes());
     Ok(frame)

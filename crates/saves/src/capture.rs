@@ -113,8 +113,7 @@ impl Index {
         let listing: Vec<_> = next.listing().collect();
         let pages =
             listing.split_inclusive(|(name, _)| blake3::hash(&name.path).as_bytes()[0] == 0);
-        let pages =
-            pages.map(|page| writer.add(&postcard::to_stdvec(page).expect("a page encodes")));
+        let pages = pages.map(|page| writer.add(&postcard::to_vec(page).expect("a page encodes")));
         next.tree.pages = pages.collect::<Result<_, _>>()?;
         let mut sizes = writer.finish()?;
         sizes.extend(&self.tree.packs);

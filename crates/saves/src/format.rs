@@ -123,7 +123,7 @@ pub(crate) fn path(bytes: &[u8]) -> &Path {
 
 impl Head {
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_io(self, vec![FORMAT]).expect("a head encodes")
+        postcard::to_vec(&(FORMAT, self)).expect("a head encodes")
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Error> {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use walkdir::WalkDir;
+use walkdir::os::unix::PermissionsExt as _;
 
 pub(crate) struct File {
     pub content: Vec<u8>,

@@ -68,7 +68,7 @@ impl Store {
         to.write_all(format!("{SIGNATURE}{FORMAT}\n").as_bytes()).await?;
         let (mut frames, mut hash) = (FramedWrite::new(to, codec()), blake3::Hasher::new());
         let encode =
-            |frame: Frame| postcard::to_stdvec(&frame).map(Bytes::from).map_err(io::Error::other);
+            |frame: Frame| postcard::to_vec(&frame).map(Bytes::from).map_err(io::Error::other);
         let (sender, mut items) = mpsc::channel::<Item>(1);
         let write = async {
             while let Some(item) = items.recv().await {

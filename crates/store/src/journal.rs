@@ -20,6 +20,10 @@ pub struct Fence {
     pub epoch: Epoch,
 }
 
+/// The first bytes of keys that end in a 16-byte id, and whose rows are only ever read one by one.
+/// A store may keep such rows where [`Journal::scan`] does not list them.
+pub const UNLISTED: [u8; 2] = *b"co";
+
 /// Keys with their new values, or `None` to delete them. The last word on a key stands.
 pub type Batch = Vec<(Vec<u8>, Option<Bytes>)>;
 
@@ -49,12 +53,23 @@ impl KeyRange {
     pub fn after(self, key: &[u8]) -> Self {
         Self { start: self.start.max([key, &[0]].concat()), end: self.end }
     }
+
+    /// The same keys, each after `tag`.
+    pub(crate) fn under(&self, tag: u8) -> Self {
+        Self { start: [&[tag], &self.start[..]].concat(), end: [&[tag], &self.end[..]].concat() }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Order {
     Ascending,
     Descending,
+}
+
+impl Order {
+    pub(crate) fn next<I: DoubleEndedIterator>(self, items: &mut I) -> Option<I::Item> {
+        if self == Self::Ascending { items.next() } else { items.next_back() }
+    }
 }
 
 #[async_trait]
@@ -71,4 +86,9 @@ pub trait Journal: Send + Sync {
 
     /// Makes the whole batch durable, or none of it. A single node needs no fence.
     async fn commit(&self, fence: Option<Fence>, batch: Batch) -> Result<(), StoreError>;
+
+    /// Deletes the rows of a range that a scan would not list. Its bounds must not reach into an id.
+    async fn delete_unlisted(&self, _: KeyRange) -> Result<(), StoreError> {
+        Ok(())
+    }
 }

@@ -14,6 +14,6 @@ mod store;
 pub use backup::BackupError;
 pub use documents::{Change, Changes, Document, Documents, Revision, Space, Version};
 pub use error::StoreError;
-pub use journal::{Batch, Epoch, Fence, Journal, KeyRange, Order, Row, ShardId};
+pub use journal::{Batch, Epoch, Fence, Journal, KeyRange, Order, Row, ShardId, UNLISTED};
 pub use leases::{Grant, Incarnation, Lease, Leases, Member, Presence, View};
 pub use store::Store;

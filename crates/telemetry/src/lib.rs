@@ -10,8 +10,9 @@ mod logs;
 pub mod metrics;
 mod spans;
 
-use tracing_subscriber::filter::filter_fn;
-use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::Registry;
+use tracing_subscriber::filter::{Targets, filter_fn};
+use tracing_subscriber::layer::{Filter, SubscriberExt};
 use tracing_subscriber::util::{SubscriberInitExt, TryInitError};
 
 pub use context::TraceContext;
@@ -44,12 +45,18 @@ pub struct Telemetry {
 
 /// Sends logs to standard error and, if the `OTEL_*` variables name a collector, traces to that.
 pub fn init(format: LogFormat, filter: &str, node: &str) -> Result<Telemetry, TelemetryError> {
-    let logs = logs::layer(format, filter)?;
+    let filter: Targets = filter.parse()?;
+    let most_verbose = Filter::<Registry>::max_level_hint(&filter);
+    let logs = logs::layer(format, filter);
     let export = export::Export::from_env(node)?;
     let traces = export.as_ref().map(export::Export::layer);
     // Libraries open spans on the path of every call. Only a filter over all layers spares those.
     let wanted = filter_fn(|metadata| metadata.is_event() || metadata.target() == spans::TARGET);
     tracing_subscriber::registry().with(wanted).with(logs).with(traces).try_init()?;
+    // Or every `log` line of sled and PostgreSQL's driver is converted before it is filtered out.
+    if let Some(level) = most_verbose.and_then(|level| level.to_string().parse().ok()) {
+        log::set_max_level(level);
+    }
     if export.is_some() {
         context::start_sampling();
     }

@@ -42,11 +42,11 @@ impl fmt::Display for LogFormat {
 
 pub(crate) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
     format: LogFormat,
-    filter: &str,
-) -> Result<impl Layer<S> + use<S>, TelemetryError> {
-    let events = filter.parse::<Targets>()?.and(filter_fn(|metadata| metadata.is_event()));
+    filter: Targets,
+) -> impl Layer<S> + use<S> {
+    let events = filter.and(filter_fn(|metadata| metadata.is_event()));
     let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(std::io::stderr);
-    Ok(lines.event_format(Line(format)).with_filter(events))
+    lines.event_format(Line(format)).with_filter(events)
 }
 
 struct Line(LogFormat);

@@ -94,8 +94,8 @@ impl Node {
             record_days: settings.record_days,
             replay_quota: u64::from(settings.replay_quota_mb) << 20,
         };
-        let ledger = Ledger::join(&root, store.journal(), keeping, routes.clone()).await?;
         let limiter = Limiter::join(&root, routes).await?;
+        let ledger = Ledger::join(&root, store.journal(), keeping, limiter.clone()).await?;
         let mcp_url = match direct_url.filter(|_| has(NodeRole::Gateway)) {
             Some(own) => own.join("mcp")?,
             None => site.link("/mcp").parse()?,

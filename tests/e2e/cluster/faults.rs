@@ -19,7 +19,8 @@ async fn a_killed_and_a_paused_node_cost_no_money_and_keep_no_session() {
     let killed = chat(&clients[0], "killed").with("x-run-id", "old");
     let (doomed, job) = (Sleeper::new(), Sleeper::new());
     killed.bash("touch mine").await.result();
-    let running = killed.stream_bash(&doomed.command()).await;
+    let keyed = killed.with("idempotency-key", "once");
+    let running = keyed.stream_bash(&doomed.command()).await;
     doomed.started().await;
     let (dead, mut tries) = (owner(&nodes[0], "killed").await, 0);
     let (paused, asleep) = eventually("a session starts on another worker", async || {
@@ -35,6 +36,9 @@ async fn a_killed_and_a_paused_node_cost_no_money_and_keep_no_session() {
     nodes[asleep].signal(Signal::STOP);
     let lost = running.response().await["error"]["data"].clone();
     assert_eq!((&lost["reason"], &lost["ambiguous_commit"]), (&json!("worker_lost"), &json!(true)));
+    let repeat = keyed.bash(&doomed.command()).await.error()["data"].clone();
+    assert_eq!((&repeat["call_id"], &repeat["ambiguous_commit"]), (&lost["call_id"], &json!(true)));
+    assert_eq!(nodes[0].get("/v1/accounts/acme").await["held"], 1, "it waited for the expiry");
     // Nothing reaches a paused worker, so nothing about it is in doubt.
     let refused = paused.bash("touch never").await;
     assert!(refused.status == 503 || refused.error()["data"]["retryable"] == true, "{refused:?}");

@@ -115,6 +115,33 @@ async fn an_unsaved_output_is_never_answered_and_a_rollback_is_never_silent() {
 }
 
 #[tokio::test]
+async fn an_idle_session_is_saved_and_leaves_its_worker() {
+    let bucket = tempfile::tempdir().unwrap();
+    let mut cluster = Cluster::new()
+        .env("TOLLGATE_OBJECT_STORE", format!("file://{}", bucket.path().display()))
+        .start(&[ALL_ROLES])
+        .await;
+    let mut gateway = computer();
+    gateway["sandbox"] = json!({"idle_seconds": 1});
+    let client = &cluster.tenant("acme", 100, gateway).await[0];
+    client.bash(FURNISH).await.result();
+    let node = &mut cluster.nodes[0];
+    for sessions in [1, 0] {
+        eventually("the node has the session, and then gives it up", async || {
+            (node.get("/v1/nodes").await["items"][0]["sessions"] == sessions).then_some(())
+        })
+        .await;
+    }
+
+    let empty_disk = tempfile::tempdir().unwrap();
+    node.launch = node.launch.clone().env("TOLLGATE_DATA_DIR", empty_disk.path().to_str().unwrap());
+    node.restart().await;
+    node.ready().await;
+    let after = served(client, INSPECT).await;
+    assert_eq!(after.result()["content"], json!([{"type": "text", "text": FURNISHED}]));
+}
+
+#[tokio::test]
 async fn a_single_node_migrates_whole_and_its_workspaces_go_with_their_account() {
     let mut single = Launch::new().env("TOLLGATE_SECRET_KEY", SECRET_KEY).start().await;
     let client = plugins::install(&single).await.with("x-run-id", "new");

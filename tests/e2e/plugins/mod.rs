@@ -120,3 +120,25 @@ async fn a_new_run_interrupts_the_old_ones_plugin() {
     assert_eq!(client.bash("ls -d go").await.text(), "go\n");
     node.settled("acme").await;
 }
+
+#[tokio::test]
+async fn an_account_with_too_many_calls_waiting_is_refused_at_once_and_alone() {
+    let node = Node::start().await;
+    let (other, plugin) = (install(&node).await, "/v1/accounts/loud/plugins/spin");
+    let gateway = json!({"capabilities": ["spin"], "rate_limit": {"per_minute": 1_000_000}});
+    let client = node.tenant("loud", 10_000, gateway).await.revision("2025-03-26");
+    let spin = component(
+        "package test:spin; world spin { export on: func(); }",
+        r#"(func (export "on") (loop (br 0)))"#,
+    );
+    assert_eq!(Answer::of(node.request(Method::PUT, plugin).body(spin)).await.status, 200);
+
+    let refused = eventually("a call is refused", async || {
+        let call = |_| client.message("tools/call", json!({"name": "spin_on"}));
+        tokio::spawn(client.post(&(0..100).map(call).collect()).send());
+        let probe = client.call("spin_on", json!([])).await;
+        (probe.status == 503).then_some(probe)
+    });
+    assert!(refused.await.problem(503).contains("plugin calls"));
+    assert_eq!(other.call("door_make", named("a")).await.text(), "1");
+}

@@ -135,6 +135,8 @@ pub async fn fill(node: &Node, made_at: u64, crashes: bool) -> Notes {
         ("link".into(), text(&outputs.json()["files"][0]["url"]).replace(&node.url(""), "")),
     ]);
     if crashes {
+        // A backup moves what came before it from the write-ahead log into sled.
+        node.request(Method::GET, "/v1/backup").send().await.unwrap().bytes().await.unwrap();
         let client = node.tenant("crashed", 100, json!({"sandbox": {"disk_mb": 8}})).await;
         let sleeper = Sleeper::new();
         client.bash("sync -f .").await.result();

@@ -1,5 +1,7 @@
 //! A call that crosses nodes, and how soon an account is served after its node is lost.
 
+use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -10,7 +12,7 @@ use tollgate_test_postgres::Postgres;
 
 use super::BUSY;
 use crate::client::Ask;
-use crate::load::{Load, Until};
+use crate::load::{Load, Until, contest};
 use crate::node::Node;
 use crate::process::free_address;
 use crate::{Options, report, upstream};
@@ -21,14 +23,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub async fn run(options: &Options) -> anyhow::Result<()> {
     let (upstream, postgres) = (upstream::start().await?, Postgres::start());
     let until = Until::Time(options.span());
-    let single = {
-        let node = Node::start(options).await?;
-        let asks = node.many_proxied(ACCOUNTS, upstream.address).await?;
-        Load::new(BUSY, until, &[&node.server])
-            .run(|number| asks[number as usize % ACCOUNTS].clone())
-            .await?
-    };
-    report::load("One node on sled", &single);
+    let single = Node::start(options).await?;
+    let (own, alone) = (single.many_proxied(ACCOUNTS, upstream.address).await?, [&single.server]);
 
     // The first node owns no shard, so every call through it crosses to another.
     for count in [2, 4, 8] {
@@ -36,18 +32,24 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         let nodes = start(options, &database, count).await?;
         let asks = nodes[0].many_proxied(ACCOUNTS, upstream.address).await?;
         let watched: Vec<_> = nodes.iter().map(|node| &node.server).collect();
-        let before = transactions(&database).await?;
-        let measured = Load::new(BUSY, until, &watched)
-            .run(|number| asks[number as usize % ACCOUNTS].clone())
+        // A cluster grows with its load. The same load over more nodes makes smaller batches.
+        for connections in BTreeSet::from([BUSY, BUSY * (count - 1)]) {
+            let (before, calls) = (transactions(&database).await?, Cell::new(0));
+            let across = |number: u64| {
+                calls.set(calls.get() + 1);
+                asks[number as usize % ACCOUNTS].clone()
+            };
+            let [one, many] = contest([
+                (Load::new(connections, until, &alone), &|n| own[n as usize % ACCOUNTS].clone()),
+                (Load::new(connections, until, &watched), &across),
+            ])
             .await?;
-        let per_call = (transactions(&database).await? - before) as f64 / measured.calls as f64;
-        report::load(&format!("{count} nodes, {per_call:.2} write transactions a call"), &measured);
-        report::ratio(
-            "CPU a call over all of them, against one node",
-            measured.cpu,
-            single.cpu,
-            2.0,
-        );
+            let per_call =
+                (transactions(&database).await? - before) as f64 / f64::from(calls.get());
+            let work = format!("{count} nodes, {connections} connections");
+            report::load(&format!("{work}, {per_call:.2} write transactions a call"), &many);
+            report::ratio("CPU a call over all of them, against one node", many.cpu, one.cpu, 2.0);
+        }
         if count == 4 {
             for (node, signal, what) in [(1, Signal::KILL, "death"), (2, Signal::STOP, "pause")] {
                 nodes[node].server.signal(signal);

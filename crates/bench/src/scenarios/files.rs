@@ -1,4 +1,4 @@
-//! The file tools, and files on their way out beside nginx.
+//! The file tools, and files on their way in and out beside nginx.
 
 use std::time::{Duration, Instant};
 
@@ -7,8 +7,9 @@ use http_body_util::BodyExt;
 use serde_json::json;
 
 use crate::client::{Ask, Connection};
-use crate::load::{Load, Until, latency};
+use crate::load::{Load, Until, latency, percentile};
 use crate::node::Node;
+use crate::process::Server;
 use crate::report::{self, mib};
 use crate::{Options, peers, upstream};
 
@@ -85,10 +86,20 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         2.0,
     );
 
-    let url = format!("http://{}/files/big.txt", nginx.server.address);
-    let curl = format!("[ $(curl -sSfo /dev/null -w %{{size_download}} {url}) = {GIGABYTE} ]");
-    let proxied = latency(&call("bash_tool", json!({"command": curl})), 3).await?;
-    report::ratio("A sandbox's `curl` of it from nginx, through the proxy", proxied, theirs, 2.0);
+    let curl = |server: &Server, folder: &str| {
+        let url = format!("http://{}/{folder}/big.txt", server.address);
+        format!("[ $(curl -sSfo /dev/null -w %{{size_download}} {url}) = {GIGABYTE} ] && echo hi")
+    };
+    let ask = call("bash_tool", json!({"command": curl(&nginx.server, "files")}));
+    let (proxied, relay) = (latency(&ask, 3).await?, peers::nginx(nginx.server.address).await?);
+    report::ratio(
+        "A sandbox's `curl` of it from nginx through the proxy, against through a second nginx",
+        proxied,
+        peers::script(&[], &curl(&relay.server, "theirs"), 3)?,
+        2.0,
+    );
+    let direct = peers::script(&[], &curl(&nginx.server, "files"), 3)?;
+    report::figure("That `curl` with no proxy", report::time(direct));
 
     let head = "--b\r\ncontent-disposition: form-data; name=file; filename=a\r\n\r\n";
     let form = [head.as_bytes(), &vec![b'x'; GIGABYTE as usize], b"\r\n--b--\r\n"].concat();
@@ -97,13 +108,26 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         "/api/uploads/default/big.txt",
         form,
     );
-    let took = latency(&upload, 1).await?;
+    // So that neither side is timed while the kernel writes out the files above.
+    rustix::fs::sync();
+    let took = latency(&upload, 3).await?;
+    let put = Ask { expected: "", ..nginx.echo.to(Method::PUT, "/files/up", upload.body) };
+    let (mut unsynced, mut synced) = (Vec::new(), Vec::new());
+    for _ in 0..3 {
+        let began = Instant::now();
+        put.once().await?;
+        unsynced.push(began.elapsed());
+        std::fs::File::open(nginx.folder.path().join("up"))?.sync_all()?;
+        synced.push(began.elapsed());
+    }
+    let grown = mib(memory()) - mib(before);
     report::ratio(
-        &format!("Uploading it, synced and summed, in {:+.1} MiB", mib(memory()) - mib(before)),
+        &format!("Uploading it, in {grown:+.1} MiB, against a `PUT` to nginx and a sync"),
         took,
-        theirs,
+        percentile(&mut synced, 50),
         2.0,
     );
+    report::figure("That `PUT` with no sync", report::time(percentile(&mut unsynced, 50)));
     Ok(())
 }
 

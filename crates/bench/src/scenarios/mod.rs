@@ -1,5 +1,6 @@
 //! What is measured, and the target of each figure.
 
+mod admin;
 mod cluster;
 mod files;
 mod plugin;
@@ -33,7 +34,7 @@ pub enum Scenario {
     /// Open streams, a flood and an overload
     Pressure,
     Cluster,
-    /// Each tool and admin query, at a usual size and at ten times that
+    /// Each tool, admin request and command, at a usual size and at ten times that
     Wide,
     /// 10 million calls over 10,000 accounts, then the admin API and a restart
     Endurance,

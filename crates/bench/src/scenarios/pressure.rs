@@ -5,10 +5,11 @@ use std::time::Duration;
 use http::Method;
 use serde_json::json;
 
-use super::BUSY;
+use super::{BUSY, plugin};
 use crate::client::Connection;
-use crate::load::{Load, Until};
+use crate::load::{Load, Until, percentile};
 use crate::node::Node;
+use crate::offer::offer;
 use crate::report::{self, mib};
 use crate::{Options, upstream};
 
@@ -58,8 +59,6 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         2.0,
     );
 
-    // With the cores shared no client can send three times what the node answers, so the excess
-    // waits: 32 times the connections that it takes to fill the node.
     let (watched, until) = ([&node.server], Until::Time(options.span()));
     let peak = Load::new(BUSY, until, &watched).repeat(&echo).await?;
     let overloaded = Load { refusal: Some("retry"), ..Load::new(32 * BUSY, until, &watched) }
@@ -75,5 +74,24 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         80.0,
         "%",
     );
+    overload(options).await
+}
+
+/// With the cores shared, a client can outrun the node only where a call has some work in it.
+async fn overload(options: &Options) -> anyhow::Result<()> {
+    let node = Node::start(options).await?;
+    let add = plugin::adder(&node, "math_slow_add").await?;
+    let peak = Load::new(BUSY, Until::Time(options.span()), &[]).repeat(&add).await?.rate();
+    let mut answers = offer(&add, 3.0 * peak, options.span() * 5).await?;
+    let goodput = answers.right.len() as f64 / answers.took.as_secs_f64();
+    let work = format!("Goodput when offered three times its {peak:.0} plugin calls a second");
+    report::at_least(&work, 100.0 * goodput / peak, 80.0, "%");
+    let [right, refused] = [&mut answers.right, &mut answers.refused].map(|times| {
+        let [p50, p99] = [50, 99].map(|percent| report::time(percentile(times, percent)));
+        format!("{}, p50 {p50}, p99 {p99}", times.len())
+    });
+    report::figure("Of those, answered", right);
+    report::figure("Refused", refused);
+    report::figure("Its memory", format!("{:.0} MiB", mib(node.server.memory())));
     Ok(())
 }

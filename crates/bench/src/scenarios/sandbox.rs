@@ -1,17 +1,19 @@
 //! Start-up, and a sandboxed command beside a bare one and beside bubblewrap.
 
+use std::thread::sleep;
 use std::time::Duration;
 
 use serde_json::json;
 
 use crate::client::Ask;
-use crate::load::{Load, Until, latency};
+use crate::load::{Load, Until, latency, percentile};
 use crate::node::Node;
 use crate::report::{self, mib};
 use crate::{Options, peers};
 
 const BUBBLEWRAP: [&str; 9] =
     ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"];
+const PACE: Duration = Duration::from_millis(50);
 const LIVE: u64 = 1000;
 /// Enough that none is at its cap on live sandboxes.
 const ACCOUNTS: u64 = 8;
@@ -46,15 +48,17 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         report::time(peers::sync()?),
     );
 
-    let paced = Load { pace: Duration::from_millis(50), ..Load::new(1, Until::Calls(60), &[]) };
+    let paced = Load { pace: PACE, ..Load::new(1, Until::Calls(60), &[]) };
     let first = paced.run(|number| in_workspace(number + 1)).await?.p50;
-    let bubblewrap = peers::shell(&BUBBLEWRAP, 100)?;
+    let once = |_| peers::shell(&BUBBLEWRAP, 1).inspect(|took| sleep(PACE.saturating_sub(*took)));
+    let mut times = (0..60).map(once).collect::<anyhow::Result<Vec<_>>>()?;
     report::ratio(
-        "A new workspace's first call, 20 a second, against bubblewrap",
+        "A new workspace's first call, 20 a second, against bubblewrap at that pace",
         first,
-        bubblewrap,
+        percentile(&mut times, 50),
         1.0,
     );
+    let bubblewrap = peers::shell(&BUBBLEWRAP, 100)?;
     let burst = Load::new(1, Until::Calls(LIVE - 61), &[])
         .run(|number| in_workspace(number + 61))
         .await?

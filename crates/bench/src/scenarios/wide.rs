@@ -1,13 +1,10 @@
-//! Every built-in tool that needs no outside service, and every admin query, at a usual size and
-//! at ten times that.
-
-use std::time::Duration;
+//! Every built-in tool that needs no outside service, the admin API and the command line, at a usual
+//! size and at ten times that.
 
 use anyhow::Context;
-use http::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::client::Ask;
+use super::admin::{self, Times};
 use crate::load::{Load, Until, latency};
 use crate::node::Node;
 use crate::{Options, peers, report, upstream};
@@ -15,8 +12,6 @@ use crate::{Options, peers, report, upstream};
 const GOOD: &str = r#""isError":false"#;
 const SCALES: [usize; 2] = [1, 10];
 const LINE: &str = "a line of some forty characters, or so.\n";
-
-type Times = Vec<(String, Duration)>;
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
     let upstream = upstream::start().await?;
@@ -30,7 +25,10 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         let mut times = tools(&node, scale, &url).await?;
         let asks = node.many_proxied(100 * scale, upstream.address).await?;
         Load::new(16, Until::Calls(10_000 * scale as u64), &[]).repeat(&asks[0]).await?;
-        times.extend(admin(&node).await?);
+        times.extend(admin::queries(&node).await?);
+        let mcp = format!("http://{}/mcp", upstream.address);
+        times.extend(admin::changes(&node, scale, &mcp).await?);
+        times.extend(admin::command_line(&node)?);
         columns.push(times);
     }
     for ((work, usual), (_, large)) in columns[0].iter().zip(&columns[1]) {
@@ -74,24 +72,6 @@ async fn tools(node: &Node, scale: usize, url: &str) -> anyhow::Result<Times> {
     for (tool, arguments) in calls {
         let took = latency(&endpoint.call(tool, arguments, GOOD), 5).await.context(tool)?;
         times.push((format!("`{tool}`"), took));
-    }
-    Ok(times)
-}
-
-/// Each query that names no more than an account, its gateway and its connector.
-async fn admin(node: &Node) -> anyhow::Result<Times> {
-    let get = |path: &str| -> Ask { node.admin.to(Method::GET, path, "") };
-    let description: Value = get("/v1/openapi.json").json().await?;
-    let mut times = Vec::new();
-    for (pattern, operations) in description["paths"].as_object().context("no paths")? {
-        let path = pattern
-            .replace("{account}", "a0")
-            .replace("{gateway}", "main")
-            .replace("a0/connectors/{connector}", "a0/connectors/up");
-        if operations.get("get").is_some() && !path.contains('{') {
-            let took = latency(&get(&path), 5).await.context(path)?;
-            times.push((format!("`GET {pattern}`"), took));
-        }
     }
     Ok(times)
 }

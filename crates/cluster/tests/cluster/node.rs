@@ -44,9 +44,9 @@ impl Node {
             let (store, root) = (Store::connect(&url).await?, Supervisor::start().await);
             let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
             let joining = Cluster::prepare(&store, &secret, listener, profile).await?;
-            let ledger =
-                Ledger::join(&root, store.journal(), Settings::default(), joining.routes()).await?;
             let limiter = Limiter::join(&root, joining.routes()).await?;
+            let ledger =
+                Ledger::join(&root, store.journal(), Settings::default(), limiter.clone()).await?;
             let services =
                 tonic::service::Routes::new(ledger.service()).add_service(limiter.service());
             let cluster =

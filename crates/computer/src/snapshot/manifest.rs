@@ -81,7 +81,7 @@ impl Header {
 
 impl Manifest {
     pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
-        postcard::to_extend(self, vec![VERSION]).map_err(io::Error::other)
+        postcard::to_vec(&(VERSION, self)).map_err(io::Error::other)
     }
 
     pub fn from_bytes(bytes: &[u8]) -> io::Result<Self> {

@@ -38,7 +38,7 @@ pub(super) async fn request(
     let answer = answer.map_err(|status| lost(status.message()))?.into_inner();
     let pieces = answer.take_until(async move { node.0.gone().await }).boxed();
     let (listing, content) = receive::<Result<Listing, TransferError>>(pieces).await?;
-    Ok(Transferred { listing: listing?, content })
+    Ok(Transferred { listing: listing?, content, on_disk: None })
 }
 
 pub(super) async fn serve(executor: &dyn Execute, pieces: Streaming<ExecutorPiece>) -> Pieces {
@@ -47,7 +47,7 @@ pub(super) async fn serve(executor: &dyn Execute, pieces: Streaming<ExecutorPiec
         Err(error) => Err(error),
     };
     let (head, content) = match outcome {
-        Ok(Transferred { listing, content }) => (Ok(listing), content),
+        Ok(Transferred { listing, content, .. }) => (Ok(listing), content),
         Err(error) => (Err(error), no_chunks()),
     };
     send(&head, content).map(Ok).boxed()

@@ -11,11 +11,11 @@ use futures::FutureExt;
 use futures::future::{OptionFuture, join_all};
 use serde_json::Value;
 use tokio::time::Instant;
-use tollgate_catalog::Catalog;
+use tollgate_catalog::{Catalog, Source};
 use tollgate_cluster::{Cluster, NodeRole, Place, PlaceError, Unavailable};
 use tollgate_connector::Definition;
 use tollgate_ledger::Hold;
-use tollgate_model::{NodeId, WorkspaceId};
+use tollgate_model::{AccountId, NodeId, WorkspaceId};
 use tollgate_store::Documents;
 
 pub use self::offers::Offer;
@@ -220,6 +220,10 @@ impl Execute for Dispatcher {
             Ok(Reached::There(opened)) => opened.call(job, hold, line).boxed().await,
             Err(cause) => Settled::unstarted(hold, cause).await,
         }
+    }
+
+    fn is_full_for(&self, account: &AccountId, tool: &Source) -> bool {
+        self.own.as_ref().is_some_and(|own| own.is_full_for(account, tool))
     }
 
     async fn relay(&self, relay: Relay, line: Line) -> Ending {

@@ -1,7 +1,7 @@
 //! A folder as a zip archive, made while it is sent.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use tollgate_sandbox::{Area, Workspace};
 use zip::write::{SimpleFileOptions, StreamWriter};
 use zip::{CompressionMethod, DateTime, ZipWriter};
 
-use super::{CHUNK_BYTES, check_whole, listing, next_chunk};
+use super::{CHUNK_BYTES, check_whole, listing};
 
 /// Compression can make a file a little larger, and the format's limit is on both sizes.
 const LARGE_FILE_BYTES: u64 = 2 << 30;
@@ -77,7 +77,7 @@ impl Archive {
         match (self.waiting.next(), &self.workspace) {
             (Some(info), Some(workspace)) => {
                 let file = workspace.open_file(self.area, Path::new(&info.path))?;
-                self.current = Some(io::Read::take(file, info.size));
+                self.current = Some(file.take(info.size));
                 let options = SimpleFileOptions::default()
                     .compression_method(CompressionMethod::Deflated)
                     .compression_level(Some(1))
@@ -98,4 +98,10 @@ fn zip_time(info: &FileInfo) -> Option<DateTime> {
         [time.month(), time.day(), time.hour(), time.minute(), time.second()]
             .map(|part| part as u8);
     DateTime::from_date_and_time(time.year() as u16, month, day, hour, minute, second).ok()
+}
+
+fn next_chunk(reader: &mut io::Take<File>) -> io::Result<Option<Bytes>> {
+    let mut chunk = vec![0; reader.limit().min(CHUNK_BYTES as u64) as usize];
+    reader.read_exact(&mut chunk)?;
+    Ok((!chunk.is_empty()).then(|| chunk.into()))
 }

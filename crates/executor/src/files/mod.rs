@@ -6,16 +6,21 @@
 mod archive;
 mod listing;
 
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, IoSliceMut, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use md5::{Digest, Md5};
+use rustix::io::{ReadWriteFlags, preadv2};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tollgate_dispatch::{
-    Action, Chunks, FileInfo, FilePath, Folder, Listing, Span, Transfer, TransferError,
+    Action, Chunks, FileInfo, FilePath, Folder, Listing, OnDisk, Transfer, TransferError,
     Transferred, no_chunks,
 };
 use tollgate_sandbox::{Area, Workspace};
@@ -75,8 +80,11 @@ pub(crate) async fn run(
         }
         Action::Get { path, span } => {
             let workspace = existing().await?.ok_or(TransferError::NotFound)?;
-            let (file, mut reader) = blocking(move || open(&workspace, area, &path, span)).await?;
-            (file.into(), chunks(stay, move || next_chunk(&mut reader)))
+            let (info, file) = blocking(move || open(&workspace, area, &path)).await?;
+            let range = span.map_or(0..info.size, |span| span.within(info.size));
+            let on_disk = OnDisk { file: Arc::new(file), stop: stay.place.stop.clone() };
+            let content = read(stay, on_disk.file.clone(), range);
+            return Ok(Transferred { listing: info.into(), content, on_disk: Some(on_disk) });
         }
         Action::List { with_md5 } => {
             let (workspace, id) = (existing().await?, id.clone());
@@ -100,7 +108,7 @@ pub(crate) async fn run(
             (Listing::default(), chunks(stay, move || archive.next_chunk()))
         }
     };
-    Ok(Transferred { listing, content })
+    Ok(Transferred { listing, content, on_disk: None })
 }
 
 async fn put(
@@ -116,16 +124,15 @@ async fn put(
     while let Some(batch) =
         tokio::time::timeout(MAX_STALL, content.next()).await.map_err(stalled)?
     {
-        let (batch, (mut file, mut md5)) =
-            (batch.into_iter().collect::<Result<Vec<_>>>()?, written);
-        written = blocking(move || {
-            for chunk in batch {
-                file.write_all(&chunk)?;
-                md5.update(&chunk);
-            }
-            Ok((file, md5))
-        })
-        .await?;
+        let batch: Arc<[Bytes]> = batch.into_iter().collect::<Result<_>>()?;
+        let (same, (mut file, md5)) = (batch.clone(), written);
+        written = tokio::try_join!(
+            blocking(move || batch
+                .iter()
+                .try_for_each(|chunk| file.write_all(chunk))
+                .map(|()| file)),
+            blocking(move || Ok(same.iter().fold(md5, Md5::chain_update))),
+        )?;
     }
     let (file, md5) = written;
     blocking(move || {
@@ -139,19 +146,11 @@ async fn put(
     .await
 }
 
-fn open(
-    workspace: &Workspace,
-    area: Area,
-    path: &FilePath,
-    span: Option<Span>,
-) -> io::Result<(FileInfo, io::Take<std::fs::File>)> {
+fn open(workspace: &Workspace, area: Area, path: &FilePath) -> io::Result<(FileInfo, File)> {
     // A folder, a pipe and a link that leads out are all alike: not a file of this workspace.
-    let mut file =
+    let file =
         workspace.open_file(area, Path::new(path.as_str())).map_err(|_| ErrorKind::NotFound)?;
-    let info = listing::describe(path.as_str().into(), &file)?;
-    let range = span.map_or(0..info.size, |span| span.within(info.size));
-    file.seek(SeekFrom::Start(range.start))?;
-    Ok((info, file.take(range.end.saturating_sub(range.start))))
+    Ok((listing::describe(path.as_str().into(), &file)?, file))
 }
 
 /// A sparse file can claim terabytes at no cost to its sandbox, and all would be read.
@@ -165,10 +164,27 @@ fn check_whole(listing: &Listing, max_bytes: u64) -> io::Result<()> {
     Err(io::Error::new(ErrorKind::FileTooLarge, problem))
 }
 
-fn next_chunk(reader: &mut io::Take<std::fs::File>) -> io::Result<Option<Bytes>> {
-    let mut chunk = vec![0; reader.limit().min(CHUNK_BYTES as u64) as usize];
-    reader.read_exact(&mut chunk)?;
-    Ok((!chunk.is_empty()).then(|| chunk.into()))
+fn read(stay: Stay, file: Arc<File>, range: Range<u64>) -> Chunks {
+    stream::try_unfold((stay, file, range), |(stay, file, range)| async move {
+        if range.is_empty() {
+            return Ok(None);
+        }
+        let length = (range.end - range.start).min(CHUNK_BYTES as u64);
+        let chunk =
+            stay.unless_stopped(read_at(file.clone(), range.start, length as usize)).await?;
+        Ok(Some((chunk, (stay, file, range.start + length..range.end))))
+    })
+    .boxed()
+}
+
+/// What is in the page cache is read on this thread, and is then in its processor's cache for sending.
+async fn read_at(file: Arc<File>, offset: u64, length: usize) -> Result<Bytes> {
+    let mut chunk = vec![0; length];
+    let cached = preadv2(&file, &mut [IoSliceMut::new(&mut chunk)], offset, ReadWriteFlags::NOWAIT);
+    if cached == Ok(length) {
+        return Ok(chunk.into());
+    }
+    blocking(move || file.read_exact_at(&mut chunk, offset).map(|()| chunk.into())).await
 }
 
 /// What `next` gives, until it gives nothing.

@@ -136,7 +136,7 @@ impl Tenure {
                 .0
                 .and(saved.1)
                 .inspect_err(|error| tracing::warn!(%error, "a workspace was not saved"));
-            clean_since = Some(began).filter(|_| saved.is_ok() && !has_jobs && !files.has_waste());
+            clean_since = (saved.is_ok() && !has_jobs && !files.has_waste()).then_some(began);
         }
     }
 }

@@ -27,7 +27,10 @@ impl Tools {
         tally: Option<&Tally>,
     ) -> Result<Reply, Fault> {
         let (tool, arguments) = (job.tool.spec.name.as_str(), &job.arguments);
-        let settings = gateway(&self.catalog, job).await?.settings.clone();
+        let settings = gateway(&self.catalog, &job.origin.account, &job.origin.gateway)
+            .await?
+            .settings
+            .clone();
         if capability == "browser" && !job.tool.needs_workspace {
             return self.read_page(&settings.sandbox, job, call).await;
         }

@@ -19,7 +19,7 @@ use tollgate_browser::Chromium;
 use tollgate_catalog::{Builtins, Catalog, Connections, Gateway, Snapshot};
 use tollgate_dispatch::{Cause, Job, Target};
 use tollgate_egress::Egress;
-use tollgate_model::{SecretKey, WorkspaceId};
+use tollgate_model::{AccountId, GatewayId, SecretKey, WorkspaceId};
 use tollgate_sandbox::Sandboxes;
 use tollgate_skills::Skills;
 use tollgate_subagent::{ClaudeCode, Tally};
@@ -162,9 +162,7 @@ impl Tools {
     }
 
     pub async fn gateway_of(&self, workspace: &WorkspaceId) -> Result<Arc<Gateway>, Cause> {
-        let (account, name) = (workspace.account.as_str(), workspace.gateway.as_str());
-        let found = look_up(&self.catalog, |snapshot| snapshot.gateway(account, name)).await;
-        found.ok_or_else(|| gone("gateway"))
+        gateway(&self.catalog, &workspace.account, &workspace.gateway).await
     }
 
     pub fn kind(&self, job: &Job) -> ToolKind {
@@ -180,9 +178,12 @@ impl Tools {
     }
 }
 
-async fn gateway(catalog: &Catalog, job: &Job) -> Result<Arc<Gateway>, Cause> {
-    let (account, name) = (job.origin.account.as_str(), job.origin.gateway.as_str());
-    look_up(catalog, |snapshot| snapshot.gateway(account, name))
+async fn gateway(
+    catalog: &Catalog,
+    account: &AccountId,
+    name: &GatewayId,
+) -> Result<Arc<Gateway>, Cause> {
+    look_up(catalog, |snapshot| snapshot.gateway(account.as_str(), name.as_str()))
         .await
         .ok_or_else(|| gone("gateway"))
 }

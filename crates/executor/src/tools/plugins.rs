@@ -16,7 +16,7 @@ use super::{Fault, gateway, gone, look_up};
 
 pub(crate) struct Plugins {
     catalog: Catalog,
-    runtime: tollgate_plugin::Plugins,
+    pub runtime: tollgate_plugin::Plugins,
     host: SandboxHost,
 }
 
@@ -56,7 +56,7 @@ impl Plugins {
         let bytes = async { Box::pin(self.catalog.plugin_bytes(&stored)).await };
         let plugin = self.runtime.load(account, digest, bytes).await.map_err(Failure::from)?;
         let folders = match job.origin.workspace.as_ref().filter(|_| job.tool.needs_workspace) {
-            Some(workspace) => Some(Box::pin(self.folders(workspace, job)).await?),
+            Some(workspace) => Some(Box::pin(self.folders(workspace)).await?),
             None => None,
         };
         Ok(plugin
@@ -73,11 +73,16 @@ impl Plugins {
     async fn folders(
         &self,
         workspace: &WorkspaceId,
-        job: &Job,
     ) -> Result<(Folders, tollgate_sandbox::Workspace), Cause> {
         let files = self
             .host
-            .files(workspace, &gateway(&self.catalog, job).await?.settings.sandbox)
+            .files(
+                workspace,
+                &gateway(&self.catalog, &workspace.account, &workspace.gateway)
+                    .await?
+                    .settings
+                    .sandbox,
+            )
             .await?;
         let open =
             |area| files.dir(area).map_err(|error| Cause::broke("workspace_unavailable", error));

@@ -4,11 +4,11 @@ use std::pin::pin;
 use std::time::Duration;
 
 use tollgate_dispatch::{Cause, Ending, Settled, hold_range};
-use tollgate_ledger::{Admission, Call, Hold, HoldError, HoldRequest, Limits, RunScope};
+use tollgate_ledger::{Admission, Call, Hold, HoldError, HoldRequest, Limits, Passed, RunScope};
 use tollgate_model::{CallId, Credits, Usage};
 use tollgate_telemetry::metrics::{self, Step};
 
-use super::Checked;
+use super::{Checked, rate};
 use crate::billing;
 use crate::exchange::Exchange;
 use crate::wire::error::Error;
@@ -19,11 +19,18 @@ pub(super) enum Allocation {
     Replayed(Settled),
 }
 
-pub(super) async fn allocate(exchange: &Exchange, call: &Checked<'_>) -> Result<Allocation, Error> {
+/// Steps 2, 3 and 4 in one trip, as far as the call passes them.
+pub(super) async fn enter(exchange: &Exchange, call: &Checked<'_>) -> Result<Passed, Error> {
+    let limits = rate::of_call(&exchange.visit, Some(call.entry));
+    let entered = exchange.visit.shared.ledger.enter(limits, request(exchange, call));
+    entered.await.map_err(Error::ledger_away)
+}
+
+pub(super) fn request(exchange: &Exchange, call: &Checked<'_>) -> HoldRequest {
     let (minimum, wanted) = hold_range(&call.entry.price, Usage::default());
     let workspace = exchange.visit.identity.origin.workspace.as_ref();
     let has_run_cap = exchange.visit.identity.gateway.settings.loop_breaker.run_cap.is_some();
-    let request = HoldRequest {
+    HoldRequest {
         minimum,
         wanted,
         read_only: call.entry.tool.read_only,
@@ -33,8 +40,7 @@ pub(super) async fn allocate(exchange: &Exchange, call: &Checked<'_>) -> Result<
             .map(|(workspace, run)| RunScope::new(&workspace.digest(), run)),
         claim: call.retry.as_ref().map(|retry| retry.claim),
         ..free(exchange, &call.entry.name)
-    };
-    hold(exchange, request).await
+    }
 }
 
 /// The request for a call that costs nothing and changes nothing.
@@ -120,8 +126,6 @@ fn refusal(error: HoldError) -> Error {
         HoldError::ReplayQuota { until_tomorrow } => {
             Error::RateLimited { limit: error.to_string(), retry_after: until_tomorrow }
         }
-        HoldError::Unavailable(error) => {
-            Error::Unavailable(format!("The ledger cannot answer: {error}"))
-        }
+        HoldError::Unavailable(error) => Error::ledger_away(error),
     }
 }

@@ -1,7 +1,9 @@
-//! The way of a `tools/call`, from the third check on. The first two are the transport's.
+//! The way of a `tools/call`, from the third check on. The first is the transport's, and so is the
+//! second unless the call is small and alone: then the second to fourth take one trip together.
 
 mod budget;
 mod meta_tools;
+mod overload;
 pub(crate) mod presentation;
 pub(crate) mod rate;
 pub(crate) mod retry;
@@ -13,7 +15,7 @@ use serde_json::value::RawValue;
 use tollgate_catalog::{Effect, Entry, Source};
 use tollgate_dispatch::{Job, McpServer, Settled};
 use tollgate_fail_point::fail_point;
-use tollgate_ledger::Hold;
+use tollgate_ledger::{Hold, Passed};
 use tollgate_model::{CallOutcome, Credits, RunId};
 use tollgate_telemetry::metrics::{self, Step};
 use tollgate_telemetry::{child_span, record_call};
@@ -23,11 +25,13 @@ use tracing::{Instrument, Span};
 use self::budget::Allocation;
 use self::presentation::Choice;
 use self::retry::Retry;
+use crate::billing;
 use crate::exchange::Exchange;
 use crate::identity::{MCP_SERVERS, header_text};
 use crate::transport::mirrored;
 use crate::wire::answer::{Bill, Outcome, Success};
 use crate::wire::error::Error;
+use crate::wire::message::Request;
 use crate::wire::params::Common;
 
 /// A call whose name and arguments are good.
@@ -39,23 +43,71 @@ struct Checked<'a> {
     mcp_servers: Vec<McpServer>,
 }
 
-pub(crate) async fn serve(exchange: &Arc<Exchange>, mut params: Common, span: &Span) -> Outcome {
+enum Wanted<'a> {
+    Tool(Checked<'a>),
+    Meta(meta_tools::Lookup<'a>),
+}
+
+pub(crate) async fn serve(
+    exchange: &Arc<Exchange>,
+    request: &Request,
+    mut params: Common,
+    span: &Span,
+) -> Outcome {
     let visit = &exchange.visit;
     let choice =
         presentation::choose(&visit.identity, params.name.as_deref(), params.arguments.take());
+    let tool = choice.as_ref().ok().and_then(Choice::entry);
+    overload::check(visit, tool)?;
+    let rate_limit =
+        || Box::pin(rate::call(visit, tool)).instrument(child_span(span, "rate limit"));
 
-    pin!(rate::call(visit, choice.as_ref().ok().and_then(Choice::entry)))
-        .instrument(child_span(span, "rate limit"))
-        .await?;
-    fail_point("after_rate_limit");
-    let call = match choice.inspect_err(|_| metrics::refused(Step::Name))? {
-        Choice::Tool { entry, arguments, is_direct } => child_span(span, "arguments")
+    // A call that continues another has had its billing state checked after all.
+    let is_billed_here = visit.owes_billing_check && params.request_state.is_none();
+    if !is_billed_here {
+        rate_limit().await?;
+    }
+    let wanted = match choice {
+        Ok(Choice::Tool { entry, arguments, is_direct }) => child_span(span, "arguments")
             .in_scope(|| check(exchange, entry, arguments, is_direct, &params))
-            .inspect_err(|_| metrics::refused(Step::Arguments))?,
-        Choice::Meta(lookup) => return Box::pin(meta_tools::answer(exchange, lookup)).await,
+            .map(Wanted::Tool)
+            .map_err(|error| (Step::Arguments, error)),
+        Ok(Choice::Meta(lookup)) => Ok(Wanted::Meta(lookup)),
+        Err(error) => Err((Step::Name, error)),
     };
-    let allocation =
-        pin!(budget::allocate(exchange, &call)).instrument(child_span(span, "budget hold")).await?;
+    let budget = child_span(span, "budget hold");
+    let passed = match &wanted {
+        _ if !is_billed_here => Passed::RateLimit,
+        Ok(Wanted::Tool(call)) => {
+            pin!(budget::enter(exchange, call)).instrument(budget.clone()).await?
+        }
+        _ => Passed::Nothing,
+    };
+    // What that has not passed is asked step by step, so that the first refusal is the one given.
+    if let Passed::Nothing = passed {
+        Box::pin(billing::check_late(visit, request)).await?;
+    }
+    if let Passed::Nothing | Passed::BillingState = passed {
+        rate_limit().await?;
+    } else if is_billed_here {
+        drop(child_span(span, "rate limit"));
+    }
+    let call = match wanted {
+        Ok(Wanted::Tool(call)) => call,
+        Ok(Wanted::Meta(lookup)) => return Box::pin(meta_tools::answer(exchange, lookup)).await,
+        Err((step, error)) => {
+            metrics::refused(step);
+            return Err(error);
+        }
+    };
+    let allocation = match passed {
+        Passed::Budget(hold) => Allocation::Held(hold),
+        _ => {
+            let request = budget::request(exchange, &call);
+            Box::pin(budget::hold(exchange, request)).instrument(budget.clone()).await?
+        }
+    };
+    drop(budget);
     let settled = match allocation {
         Allocation::Held(hold) => {
             fail_point("after_hold");
@@ -99,7 +151,7 @@ fn check<'a>(
         )?;
     }
     let meta = params.meta.as_ref().expect("an exchange has made it");
-    let run = retry::marker(meta.run.as_deref(), &visit.headers, "x-run-id")?;
+    let run = retry::marker(meta.run.as_deref(), &visit.headers, &retry::RUN_ID)?;
     let key = retry::key(&visit.headers, meta, visit.is_batch.then_some(&exchange.id))?;
     // A chat front end sends the header with every call, and only one tool has a use for it.
     let mcp_servers = match entry.source {

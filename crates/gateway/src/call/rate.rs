@@ -12,6 +12,10 @@ const SIDE_REQUESTS: &str = "resources, prompts and subscriptions";
 
 /// `tools/call` and `tools/list`, and the tool's own limit if it has one.
 pub(crate) async fn call(visit: &Visit, tool: Option<&Entry>) -> Result<(), Error> {
+    admit(visit, of_call(visit, tool)).await
+}
+
+pub(super) fn of_call(visit: &Visit, tool: Option<&Entry>) -> Vec<Limit> {
     let all = Limit {
         bucket: Bucket::Calls,
         per_minute: visit.identity.gateway.settings.rate_limit.per_minute.into(),
@@ -22,7 +26,7 @@ pub(crate) async fn call(visit: &Visit, tool: Option<&Entry>) -> Result<(), Erro
             bucket: Bucket::Tool(tool.name.as_str().into()),
         })
     });
-    admit(visit, [Some(all), own].into_iter().flatten().collect()).await
+    [Some(all), own].into_iter().flatten().collect()
 }
 
 pub(crate) async fn handshake(visit: &Visit) -> Result<(), Error> {

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 use tollgate_ledger::Claim;
 use tollgate_model::{IdempotencyKey, InvalidName};
 use tollgate_tool::Arguments;
@@ -12,6 +12,9 @@ use crate::visit::Visit;
 use crate::wire::error::Error;
 use crate::wire::message::Id;
 use crate::wire::params::Meta;
+
+pub(super) static RUN_ID: HeaderName = HeaderName::from_static("x-run-id");
+static IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 /// A call with an idempotency key.
 pub(super) struct Retry {
@@ -43,7 +46,7 @@ pub(crate) fn key(
     batch_member: Option<&Id>,
 ) -> Result<Option<IdempotencyKey>, Error> {
     let key: Option<IdempotencyKey> =
-        marker(meta.idempotency_key.as_deref(), headers, "idempotency-key")?;
+        marker(meta.idempotency_key.as_deref(), headers, &IDEMPOTENCY_KEY)?;
     Ok(match (key, batch_member.filter(|_| meta.idempotency_key.is_none())) {
         (Some(key), Some(id)) => Some(
             blake3::hash(format!("{key}\0{}", id.json()).as_bytes())
@@ -59,9 +62,10 @@ pub(crate) fn key(
 pub(super) fn marker<T: FromStr<Err = InvalidName>>(
     in_meta: Option<&str>,
     headers: &HeaderMap,
-    header: &'static str,
+    header: &HeaderName,
 ) -> Result<Option<T>, Error> {
-    let text = in_meta.or(header_text(headers, &[header]).map_err(Error::InvalidParams)?);
+    let text = in_meta
+        .or(header_text(headers, std::slice::from_ref(header)).map_err(Error::InvalidParams)?);
     text.map(str::parse)
         .transpose()
         .map_err(|error: InvalidName| Error::InvalidParams(error.to_string()))

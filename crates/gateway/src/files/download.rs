@@ -15,6 +15,7 @@ use tollgate_media::Media;
 use super::access::FileRequest;
 use super::{base_name, media_type};
 use crate::transport::problem::Problem;
+use crate::transport::sendfile::Part;
 
 /// A sandbox wrote these bytes. Shown as a page, they get an origin of their own, run no script
 /// and load nothing, so they can neither act as us nor carry off the link's token.
@@ -47,6 +48,9 @@ pub(super) async fn send(request: FileRequest) -> Result<Response, Problem> {
         let part = format!("bytes {}-{}/{}", range.start, range.end - 1, file.size);
         response.headers_mut().insert(CONTENT_RANGE, header(part));
         *response.status_mut() = StatusCode::PARTIAL_CONTENT;
+    }
+    if let Some(file) = found.on_disk {
+        response.extensions_mut().insert(Part(file, range));
     }
     Ok(response)
 }

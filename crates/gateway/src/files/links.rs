@@ -70,7 +70,7 @@ impl Claims {
 
     /// An account that is deleted and made again does not inherit the old one's links.
     pub fn links(&self, shared: &Shared, account: &Account, chat: &str) -> Links {
-        let encoded = postcard::to_stdvec(self).expect("names and numbers encode");
+        let encoded = postcard::to_vec(self).expect("names and numbers encode");
         let claims = BASE64_URL_SAFE_NO_PAD.encode(encoded);
         let mut key = blake3::Hasher::new_keyed(&shared.link_secret);
         key.update(&account.incarnation.0.to_be_bytes());

@@ -9,7 +9,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use serde_json::Value;
 use tollgate_catalog::{Account, CallerFacts, Entry, Gateway, Key, Snapshot};
 use tollgate_dispatch::Origin;
@@ -76,10 +76,10 @@ impl Identity {
             )
         })?;
         let delegates = key.as_ref().is_some_and(|key| key.delegates);
-        let user = if delegates { front_end_header::<Caller>(headers, USER_EMAIL)? } else { None };
+        let user = if delegates { front_end_header::<Caller>(headers, &USER_EMAIL)? } else { None };
         let workspace = match subject.clone() {
             Some(subject) => {
-                let chat = Chat::new(front_end_header(headers, CHAT_ID)?, user.as_ref());
+                let chat = Chat::new(front_end_header(headers, &CHAT_ID)?, user.as_ref());
                 Some(WorkspaceId {
                     account: account.name.clone(),
                     gateway: gateway.name.clone(),
@@ -234,18 +234,21 @@ fn credential(headers: &HeaderMap) -> Option<&[u8]> {
 }
 
 /// Each of a chat front end's headers, and the name that Open WebUI gives it.
-const CHAT_ID: [&str; 2] = ["x-chat-id", "x-openwebui-chat-id"];
-const USER_EMAIL: [&str; 2] = ["x-user-email", "x-openwebui-user-email"];
-pub(crate) const MCP_SERVERS: [&str; 2] = ["x-mcp-servers", "x-openwebui-mcp-servers"];
+static CHAT_ID: [HeaderName; 2] =
+    [HeaderName::from_static("x-chat-id"), HeaderName::from_static("x-openwebui-chat-id")];
+static USER_EMAIL: [HeaderName; 2] =
+    [HeaderName::from_static("x-user-email"), HeaderName::from_static("x-openwebui-user-email")];
+pub(crate) static MCP_SERVERS: [HeaderName; 2] =
+    [HeaderName::from_static("x-mcp-servers"), HeaderName::from_static("x-openwebui-mcp-servers")];
 
 /// The first of `names` that is there and not blank.
 pub(crate) fn header_text<'a>(
     headers: &'a HeaderMap,
-    names: &[&'static str],
+    names: &[HeaderName],
 ) -> Result<Option<&'a str>, String> {
     let found = names
         .iter()
-        .find_map(|name| Some((name, headers.get(*name).filter(|value| !value.is_empty())?)));
+        .find_map(|name| Some((name, headers.get(name).filter(|value| !value.is_empty())?)));
     found
         .map(|(name, value)| {
             std::str::from_utf8(value.as_bytes()).map_err(|_| format!("{name} is not UTF-8"))
@@ -255,9 +258,9 @@ pub(crate) fn header_text<'a>(
 
 fn front_end_header<T: FromStr<Err = InvalidName>>(
     headers: &HeaderMap,
-    names: [&'static str; 2],
+    names: &[HeaderName; 2],
 ) -> Result<Option<T>, Problem> {
-    let text = header_text(headers, &names).map_err(Problem::bad_request)?;
+    let text = header_text(headers, names).map_err(Problem::bad_request)?;
     text.map(str::parse)
         .transpose()
         .map_err(|error| Problem::bad_request(format!("{}: {error}", names[0])))

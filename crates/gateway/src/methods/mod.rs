@@ -19,8 +19,7 @@ use tollgate_telemetry::{McpRequest, TraceContext};
 use tollgate_tool::RpcError;
 use tracing::{Instrument, Span};
 
-use crate::call;
-use crate::exchange::Exchange;
+use crate::exchange::{Exchange, TRACEPARENT};
 use crate::signal::switchboard::Connected;
 use crate::signal::{self, Signal, parked};
 use crate::transport::mirrored;
@@ -29,10 +28,17 @@ use crate::wire::answer::{Outcome, Success};
 use crate::wire::error::Error;
 use crate::wire::message::{Id, Params, Request};
 use crate::wire::params::Common;
+use crate::{billing, call};
 
 pub(crate) async fn serve(visit: &Arc<Visit>, request: Request) -> Outcome {
-    let mut params: Common = request.params.read()?;
-    mirrored::check_request(visit.revision, &visit.headers, &request.method, &params)?;
+    let params = request.params.read().and_then(|params: Common| {
+        mirrored::check_request(visit.revision, &visit.headers, &request.method, &params)?;
+        Ok(params)
+    });
+    if visit.owes_billing_check && !params.as_ref().is_ok_and(|it| it.request_state.is_none()) {
+        Box::pin(billing::check_late(visit, &request)).await?;
+    }
+    let mut params = params?;
     if let Some(state) = &params.request_state
         && let Some(outcome) = parked::resume(visit, state, &params.input_responses).boxed().await
     {
@@ -57,7 +63,7 @@ pub(crate) async fn serve(visit: &Arc<Visit>, request: Request) -> Outcome {
 fn trace(visit: &Visit, request: &Request, params: &Common) -> (TraceContext, Span) {
     let in_meta = params.meta.as_ref().and_then(|meta| meta.traceparent.as_deref());
     let trace =
-        TraceContext::begin(in_meta.or_else(|| visit.headers.get("traceparent")?.to_str().ok()));
+        TraceContext::begin(in_meta.or_else(|| visit.headers.get(&TRACEPARENT)?.to_str().ok()));
     let span = trace.request_span(&McpRequest {
         method: &request.method,
         tool: params.name.as_deref().filter(|_| request.method == "tools/call"),
@@ -69,7 +75,8 @@ fn trace(visit: &Visit, request: &Request, params: &Common) -> (TraceContext, Sp
         &visit.identity.origin.account,
         &visit.identity.origin.gateway,
     );
-    // These two have passed already: they come before the body, which may name the trace.
+    // Neither has a time of its own: one comes before the body, which may name the trace, and the
+    // other usually shares the hold's.
     drop([
         tollgate_telemetry::child_span(&span, "authentication"),
         tollgate_telemetry::child_span(&span, "billing state"),
@@ -81,7 +88,7 @@ async fn run(connected: Connected, request: Request, params: Common, span: Span)
     let exchange = &connected.0;
     let work = pin!(async {
         match request.method.as_str() {
-            "tools/call" => call::serve(exchange, params, &span).await,
+            "tools/call" => call::serve(exchange, &request, params, &span).await,
             _ => other(exchange, &request, params).boxed().await,
         }
     });

@@ -3,6 +3,9 @@
 use http::HeaderMap;
 use http::header::ACCEPT;
 
+/// What the official clients send.
+const USUAL: &str = "application/json, text/event-stream";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Accept {
     pub json: bool,
@@ -12,6 +15,9 @@ pub(crate) struct Accept {
 impl Accept {
     /// `None` when the client takes neither.
     pub fn of(headers: &HeaderMap) -> Option<Self> {
+        if headers.get_all(ACCEPT).iter().eq([USUAL]) {
+            return Some(Self { json: true, events: true });
+        }
         let ranges = || {
             let values = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
             values.flat_map(|value| value.split(',')).filter(|range| !range.trim_ascii().is_empty())

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use axum::response::{IntoResponse, Response};
 use http::header::{self, ORIGIN};
-use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tollgate_dispatch::Stop;
 use tollgate_telemetry::metrics;
@@ -20,8 +20,15 @@ use crate::identity::{Identity, Named};
 use crate::role::Shared;
 use crate::visit::Visit;
 use crate::wire::error::Error;
-use crate::wire::message::{Body, Message};
+use crate::wire::message::{self, Body, Message};
 use crate::wire::revision::Revision;
+
+/// The arguments of a call up to this size are checked before its billing state and rate limit, so
+/// that those two can share a trip with its hold. A caller who is refused wastes little on them.
+const SMALL_CALL_BYTES: usize = 16 << 10;
+
+static VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+static SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 
 pub(crate) async fn serve(
     shared: &Arc<Shared>,
@@ -67,58 +74,22 @@ async fn receive(
         metrics::queue_refused("requests");
         Problem::unavailable("This node has as many requests in flight as it takes")
     })?;
-    let named_revision =
-        headers.get("mcp-protocol-version").map(|value| String::from_utf8_lossy(value.as_bytes()));
-    let known_revision =
-        named_revision.as_deref().map_or(Some(Revision::March2025), Revision::parse);
-    let revision = known_revision.unwrap_or(Revision::July2026);
-    let body = match method {
-        Method::POST => Some(
-            Body::parse(&body::read(body).await?)
-                .unwrap_or_else(|error| Body::One(Message::Invalid { id: None, error })),
-        ),
-        _ => None,
+    let bytes = if method == Method::POST { Some(body::read(body).await?) } else { None };
+    let body = bytes.as_ref().map(|bytes| {
+        Body::parse(bytes).unwrap_or_else(|error| Body::One(Message::Invalid { id: None, error }))
+    });
+    let agreed = agree(shared, &identity, &method, &headers, body.as_ref());
+    let owes_billing_check = agreed.is_ok()
+        && bytes.is_some_and(|bytes| bytes.len() <= SMALL_CALL_BYTES)
+        && lone_request(body.as_ref()).is_some_and(|request| request.method == "tools/call");
+    if !owes_billing_check {
+        let messages = body.as_ref().map_or(&[][..], Body::messages);
+        Box::pin(billing::check(shared, &identity, &headers, messages)).await?;
+    }
+    let (revision, accept, session) = match agreed {
+        Ok(agreed) => agreed,
+        Err(refusal) => return Ok(*refusal),
     };
-    billing::check(shared, &identity, &headers, body.as_ref().map_or(&[], Body::messages)).await?;
-
-    if known_revision.is_none() {
-        let id = match &body {
-            Some(Body::One(Message::Request(request))) => Some(&request.id),
-            _ => None,
-        };
-        return Ok(reply::error(
-            id,
-            Error::UnsupportedVersion(named_revision.unwrap_or_default().into()),
-            revision,
-        ));
-    }
-    if matches!(body, Some(Body::Batch(_))) && !revision.has_batches() {
-        return Ok(reply::error(
-            None,
-            Error::InvalidRequest(format!("MCP {} has no batches", revision.name())),
-            revision,
-        ));
-    }
-    let accept = Accept::of(&headers).ok_or_else(|| {
-        Problem::new(
-            StatusCode::NOT_ACCEPTABLE,
-            "Accept must allow application/json or text/event-stream",
-        )
-    })?;
-    let is_handshake = matches!(&body, Some(Body::One(Message::Request(request))) if request.method == "initialize");
-    let session = if is_handshake || revision.is_stateless() {
-        None
-    } else {
-        session(shared, &identity, &headers)?
-    };
-    let is_listening = method == Method::GET && accept.events && !revision.is_stateless();
-    if body.is_none() && !is_listening {
-        // A session is a signed token with nothing behind it, so DELETE has nothing to end.
-        let why =
-            "Send messages with POST. Before 2026-07-28, GET opens a stream of text/event-stream";
-        return Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, why)
-            .with_header(header::ALLOW, HeaderValue::from_static("POST, GET")));
-    }
     let (outbox, inbox) = Outbox::new();
     let visit = Arc::new(Visit {
         shared: shared.clone(),
@@ -128,8 +99,9 @@ async fn receive(
         accept,
         session,
         is_batch: body.as_ref().is_some_and(|body| body.messages().len() > 1),
+        owes_billing_check,
         outbox,
-        hang_up: (revision.is_stateless() || is_listening).then(Stop::default),
+        hang_up: (revision.is_stateless() || body.is_none()).then(Stop::default),
         minted_session: OnceLock::new(),
         _room: room,
     });
@@ -139,12 +111,59 @@ async fn receive(
     })
 }
 
+fn lone_request(body: Option<&Body>) -> Option<&message::Request> {
+    match body {
+        Some(Body::One(Message::Request(request))) => Some(request),
+        _ => None,
+    }
+}
+
+/// How the client and we are to talk, or the reply that says why we cannot.
+fn agree(
+    shared: &Shared,
+    identity: &Identity,
+    method: &Method,
+    headers: &HeaderMap,
+    body: Option<&Body>,
+) -> Result<(Revision, Accept, Option<McpSession>), Box<Response>> {
+    let named = headers.get(&VERSION).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let Some(revision) = named.as_deref().map_or(Some(Revision::March2025), Revision::parse) else {
+        let error = Error::UnsupportedVersion(named.unwrap_or_default().into());
+        let id = lone_request(body).map(|request| &request.id);
+        return Err(reply::error(id, error, Revision::July2026).into());
+    };
+    if matches!(body, Some(Body::Batch(_))) && !revision.has_batches() {
+        let error = Error::InvalidRequest(format!("MCP {} has no batches", revision.name()));
+        return Err(reply::error(None, error, revision).into());
+    }
+    let accept = Accept::of(headers).ok_or_else(|| {
+        let why = "Accept must allow application/json or text/event-stream";
+        Problem::new(StatusCode::NOT_ACCEPTABLE, why).into_response()
+    })?;
+    let is_handshake = lone_request(body).is_some_and(|request| request.method == "initialize");
+    let session = if is_handshake || revision.is_stateless() {
+        None
+    } else {
+        session(shared, identity, headers).map_err(Problem::into_response)?
+    };
+    let is_listening = method == Method::GET && accept.events && !revision.is_stateless();
+    if body.is_none() && !is_listening {
+        // A session is a signed token with nothing behind it, so DELETE has nothing to end.
+        let why =
+            "Send messages with POST. Before 2026-07-28, GET opens a stream of text/event-stream";
+        let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, why)
+            .with_header(header::ALLOW, HeaderValue::from_static("POST, GET"));
+        return Err(problem.into_response().into());
+    }
+    Ok((revision, accept, session))
+}
+
 fn session(
     shared: &Shared,
     identity: &Identity,
     headers: &HeaderMap,
 ) -> Result<Option<McpSession>, Problem> {
-    let Some(token) = headers.get("mcp-session-id").filter(|token| !token.is_empty()) else {
+    let Some(token) = headers.get(&SESSION_ID).filter(|token| !token.is_empty()) else {
         return Ok(None);
     };
     let unknown = || {

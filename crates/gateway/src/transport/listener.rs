@@ -1,10 +1,12 @@
 //! Accepts HTTP connections, for both of a node's listeners, and deals with clients that stall.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use axum::response::Response;
@@ -13,6 +15,7 @@ use http::{Request, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
@@ -21,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::problem::Problem;
+use super::sendfile::Sending;
 use super::stall::{HEAD_TIMEOUT, Phase, Watched};
 
 /// Longer than load balancers and clients keep an idle connection, so that they close it first.
@@ -60,7 +64,9 @@ impl Listener {
         F: Future<Output = Response> + Send + 'static,
     {
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Some(accepted) = closing.run_until_cancelled(self.socket.accept()).await {
+        // All that wait are taken in one turn: only a client that has been accepted can be refused.
+        let accept = || tokio::task::unconstrained(self.socket.accept());
+        while let Some(accepted) = closing.run_until_cancelled(accept()).await {
             let (stream, peer) = match accepted {
                 Ok(accepted) => accepted,
                 Err(error) => {
@@ -78,7 +84,7 @@ impl Listener {
                 Connection { handler: handler.clone(), peer, closing: closing.child_token() };
             match self.tls.clone() {
                 Some(tls) => tasks.spawn(connection.serve_tls(tls, stream).map(|()| drop(slot))),
-                None => tasks.spawn(connection.serve(stream).map(|()| drop(slot))),
+                None => tasks.spawn(connection.serve_plain(stream).map(|()| drop(slot))),
             };
         }
         // A client that is refused at once can try another node; one left in the backlog cannot.
@@ -99,16 +105,29 @@ where
 {
     async fn serve_tls(self, tls: TlsAcceptor, stream: TcpStream) {
         if let Ok(Ok(stream)) = tokio::time::timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
-            self.serve(stream).await;
+            self.serve(stream, false).await;
         }
     }
 
-    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let phase = Phase::default();
+    async fn serve_plain(self, stream: TcpStream) {
+        if let Some((stream, file)) = self.serve(stream, true).await {
+            let _ = Box::pin(file.send(stream)).await;
+        }
+    }
+
+    /// Gives the stream back if its last response still needs a file sent.
+    async fn serve<S>(self, stream: S, takes_files: bool) -> Option<(S, Box<Sending>)>
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let (phase, file) = (Phase::default(), Mutex::new(None));
         let service = hyper::service::service_fn(|request| {
             phase.head_arrived();
-            (self.handler)(request, self.peer).map(|response| {
+            (self.handler)(request, self.peer).map(|mut response| {
                 phase.answered();
+                if takes_files {
+                    *file.lock() = Sending::take_from(&mut response, &phase).map(Box::new);
+                }
                 Ok::<_, Infallible>(response)
             })
         });
@@ -117,15 +136,21 @@ where
             .header_read_timeout(IDLE_TIMEOUT)
             .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(Watched::new(stream, phase.clone())), service);
-        if self.closing.run_until_cancelled(&mut connection).await.is_none() {
-            Pin::new(&mut connection).graceful_shutdown();
-            let _ = (&mut connection).await;
-        }
+        let mut closing = pin!(self.closing.cancelled().fuse());
+        poll_fn(|context| {
+            if closing.poll_unpin(context).is_ready() {
+                Pin::new(&mut connection).graceful_shutdown();
+            }
+            let has_ended = connection.poll_unpin(context).is_ready();
+            if has_ended || phase.is_head_sent() { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
         // An idle connection just closes: a 408 could be taken for the answer to a request that is on its way.
         let mut watched = connection.into_parts().io.into_inner();
         if watched.has_stalled {
             let _ = watched.stream.write_all(head_timeout().as_bytes()).await;
         }
+        Some((watched.stream, file.into_inner().filter(|_| phase.is_head_sent())?))
     }
 }
 

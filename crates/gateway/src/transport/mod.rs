@@ -11,6 +11,7 @@ pub(crate) mod probes;
 pub(crate) mod problem;
 mod reply;
 pub(crate) mod routes;
+pub(crate) mod sendfile;
 pub(crate) mod session;
 pub(crate) mod site;
 mod stall;

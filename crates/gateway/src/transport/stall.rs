@@ -18,6 +18,9 @@ pub(super) const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const IN_HEAD: u8 = 0;
 const SERVING: u8 = 1;
 const IDLE: u8 = 2;
+/// The last two are for a response whose body hyper does not send.
+const HEAD_WRITTEN: u8 = 3;
+const HEAD_SENT: u8 = 4;
 
 /// Where a connection is between requests.
 #[derive(Clone, Default)]
@@ -30,6 +33,14 @@ impl Phase {
 
     pub fn answered(&self) {
         self.0.store(IDLE, Ordering::Relaxed);
+    }
+
+    pub fn head_written(&self) {
+        self.0.fetch_max(HEAD_WRITTEN, Ordering::Relaxed);
+    }
+
+    pub fn is_head_sent(&self) -> bool {
+        self.0.load(Ordering::Relaxed) == HEAD_SENT
     }
 }
 
@@ -96,6 +107,10 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper flushes the stream only once its own buffer is empty.
+        if self.phase.0.load(Ordering::Relaxed) == HEAD_WRITTEN {
+            self.phase.0.store(HEAD_SENT, Ordering::Relaxed);
+        }
         Pin::new(&mut self.stream).poll_flush(context)
     }
 

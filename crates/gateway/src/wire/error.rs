@@ -39,6 +39,8 @@ pub(crate) enum Error {
     UnknownResource(String),
     /// Something that a check needs cannot answer. Nothing ran.
     Unavailable(String),
+    /// The account may not be served.
+    Unpaid(String),
     RateLimited {
         limit: String,
         retry_after: Duration,
@@ -105,6 +107,10 @@ impl Shape {
 }
 
 impl Error {
+    pub fn ledger_away(error: impl std::fmt::Display) -> Self {
+        Self::Unavailable(format!("The ledger cannot answer: {error}"))
+    }
+
     pub fn shape(self, revision: Revision) -> Shape {
         let malformed =
             |code, message: String| Shape::new(code, message).at(StatusCode::BAD_REQUEST);
@@ -133,7 +139,7 @@ impl Error {
             }
             Self::InvalidTool(name) => Shape::new(INVALID_PARAMS, format!("Invalid tool name: {name:.200}")),
             Self::WrongType(why) => Shape::new(INVALID_REQUEST, why),
-            Self::NoBudget => Shape::new(INVALID_REQUEST, NO_BUDGET),
+            Self::Unpaid(_) | Self::NoBudget => Shape::new(INVALID_REQUEST, NO_BUDGET),
             Self::Denied { asks: false, bill } => {
                 Shape::internal("policy_denied", "The gateway's policy does not allow this call").billed(bill)
             }
@@ -166,6 +172,7 @@ impl Error {
     pub fn problem(&self) -> Option<Problem> {
         match self {
             Self::Unavailable(why) => Some(Problem::unavailable(why.clone())),
+            Self::Unpaid(why) => Some(Problem::new(StatusCode::PAYMENT_REQUIRED, why.clone())),
             Self::Unbilled(Cause::TimedOut)
             | Self::Call { error: CallError { cause: Cause::TimedOut, .. }, .. } => {
                 let RpcError { message, data, .. } = self.clone().shape(Revision::March2025).error;

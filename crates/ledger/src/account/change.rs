@@ -70,7 +70,7 @@ impl Account {
     pub(super) fn log(&mut self, change: Change<&OpenHold>, effects: &mut Effects) {
         self.summary.version += 1;
         effects.entries += 1;
-        postcard::to_io(&(&self.id, self.summary.version, change), &mut effects.log)
+        postcard::to_extend(&(&self.id, self.summary.version, change), &mut effects.log)
             .expect("entries have a known length");
     }
 

@@ -13,6 +13,8 @@ use crate::{Claim, Event, HoldRequest, Occurrence};
 
 /// A tick is a second. Ticks are counted, not the clock, so that a jump in time expires nothing.
 const HOLD_LIFE_TICKS: u32 = 30;
+/// A repeat waits no longer for a call whose owner has been silent for this many.
+const SILENT_TICKS: u32 = 4;
 const MAX_OPEN_HOLDS: usize = 100_000;
 
 fn refuse(refusal: Refusal) -> Answer {
@@ -25,6 +27,11 @@ fn granted(hold: &OpenHold) -> Answer {
 }
 
 impl Account {
+    /// The answer to a request that has been sent again.
+    pub(super) fn granted_before(&self, call: CallId) -> Option<Answer> {
+        self.holds.get(&call).map(granted)
+    }
+
     pub(super) fn hold(
         &mut self,
         request: &HoldRequest,
@@ -33,13 +40,13 @@ impl Account {
         effects: &mut Effects,
     ) -> Answer {
         let HoldRequest { call, limits, run, .. } = request;
-        if let Some(open) = self.holds.get(&call.id) {
-            return granted(open);
+        if let Some(answer) = self.granted_before(call.id) {
+            return answer;
         }
         if let Some(answer) = request
             .claim
             .filter(|_| !limits.terms.suspended)
-            .and_then(|claim| self.repeat(claim, now))
+            .and_then(|claim| self.repeat(claim, now, effects))
         {
             return answer;
         }
@@ -193,13 +200,23 @@ impl Account {
     }
 
     /// The answer to a request whose key is in use.
-    fn repeat(&self, claim: Claim, now: Timestamp) -> Option<Answer> {
+    fn repeat(&mut self, claim: Claim, now: Timestamp, effects: &mut Effects) -> Option<Answer> {
         let (day, claimed) = self.claimed(claim.key, now)?;
         let generation = self.summary.generation;
         Some(match claimed.by {
             _ if claimed.fingerprint != claim.fingerprint => refuse(Refusal::KeyReused),
             Claimant::Adjustment => refuse(Refusal::KeyReused),
-            Claimant::Running(_) => refuse(Refusal::KeyBusy),
+            Claimant::Running(call) => {
+                match self.holds.get(&call).filter(|hold| hold.unrenewed_ticks >= SILENT_TICKS) {
+                    None => refuse(Refusal::KeyBusy),
+                    Some(silent) if silent.read_only => {
+                        self.abandon(call, now, effects);
+                        return None;
+                    }
+                    // The hold stays, as an owner that was only paused may yet settle it.
+                    Some(_) => Answer::Durably(Reply::Ambiguous(call)),
+                }
+            }
             Claimant::Settled(call, cost) => {
                 Answer::Durably(Reply::Replay { call, cost, generation, day })
             }

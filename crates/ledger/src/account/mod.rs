@@ -122,6 +122,9 @@ impl Account {
     ) -> Answer {
         match command {
             Command::Standing(terms) => Answer::Now(self.standing(terms, now)),
+            Command::Enter(_, request) => self
+                .granted_before(request.call.id)
+                .unwrap_or_else(|| Answer::Now(self.standing(&request.limits.terms, now))),
             Command::KnowsKey(key) => Answer::Now(Reply::Known(self.claimed(*key, now).is_some())),
             Command::Hold(request) => self.hold(request, now, replay_quota, effects),
             Command::Extend(extension) => self.extend(extension, now, effects),

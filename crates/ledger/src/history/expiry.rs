@@ -59,7 +59,7 @@ impl Ledger {
 /// Deletes the generations before `book`.
 pub(crate) async fn delete_closed(journal: &dyn Journal, book: &Book) -> Result<(), StoreError> {
     for kind in Kind::ALL.into_iter().filter(|_| book.generation.0 > 0) {
-        delete(journal, book.closed(kind), |row| Ok(vec![row.key])).await?;
+        delete_all(journal, book.closed(kind)).await?;
     }
     Ok(())
 }
@@ -68,7 +68,7 @@ async fn expire_keys(journal: &dyn Journal, book: &Book, today: Day) -> Result<(
     for kind in [Kind::Claim, Kind::Outcome] {
         let range =
             KeyRange { end: book.key(kind, &layout::dated(today.back(1), &[])), ..book.all(kind) };
-        delete(journal, range, |row| Ok(vec![row.key])).await?;
+        delete_all(journal, range).await?;
     }
     Ok(())
 }
@@ -93,6 +93,11 @@ async fn expire_records(
         Ok(Vec::from_iter((last_used < Some(Day::of(oldest))).then_some(row.key)))
     })
     .await
+}
+
+async fn delete_all(journal: &dyn Journal, range: KeyRange) -> Result<(), StoreError> {
+    journal.delete_unlisted(range.clone()).await?;
+    delete(journal, range, |row| Ok(vec![row.key])).await
 }
 
 /// Deletes the keys that `doomed` gives for each row of the range.

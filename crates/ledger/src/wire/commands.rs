@@ -14,19 +14,51 @@ use crate::command::{Command, Extension, Refund, Settlement};
 use crate::layout::Generation;
 use crate::{HoldRequest, RunScope};
 
+fn encode_hold(request: &HoldRequest) -> wire::Hold {
+    wire::Hold {
+        call: Some((&request.call).into()),
+        limits: Some(request.limits.into()),
+        run: request.run.map(|run| Bytes::copy_from_slice(&run.0)),
+        minimum: request.minimum.0,
+        wanted: request.wanted.0,
+        read_only: request.read_only,
+        claim: request.claim.map(Into::into),
+    }
+}
+
+fn decode_hold(account: &AccountId, hold: wire::Hold) -> Result<HoldRequest, BadMessage> {
+    Ok(HoldRequest {
+        account: account.clone(),
+        call: call(hold.call)?,
+        limits: limits(hold.limits)?,
+        run: hold.run.as_deref().map(array).transpose()?.map(RunScope),
+        minimum: Credits(hold.minimum),
+        wanted: Credits(hold.wanted),
+        read_only: hold.read_only,
+        claim: hold.claim.map(claim).transpose()?,
+    })
+}
+
+pub(super) fn encode_onward(command: &Command) -> Option<wire::Onward> {
+    let Command::Enter(rate, request) = command else { return None };
+    let limits = rate.limits.iter().map(Into::into).collect();
+    Some(wire::Onward { limits, hold: Some(encode_hold(request)) })
+}
+
+pub(super) fn decode_onward(
+    account: &AccountId,
+    onward: wire::Onward,
+) -> Result<Command, BadMessage> {
+    let limits = onward.limits.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?;
+    Ok(Command::enter(limits, decode_hold(account, required(onward.hold)?)?))
+}
+
 pub(super) fn encode(command: Command) -> Wire {
     match command {
         Command::Standing(terms) => Wire::Standing(terms.into()),
         Command::KnowsKey(key) => Wire::KnowsKey(Bytes::copy_from_slice(&key)),
-        Command::Hold(request) => Wire::Hold(wire::Hold {
-            call: Some((&request.call).into()),
-            limits: Some(request.limits.into()),
-            run: request.run.map(|run| Bytes::copy_from_slice(&run.0)),
-            minimum: request.minimum.0,
-            wanted: request.wanted.0,
-            read_only: request.read_only,
-            claim: request.claim.map(Into::into),
-        }),
+        Command::Enter(_, request) => Wire::Standing(request.limits.terms.into()),
+        Command::Hold(request) => Wire::Hold(encode_hold(&request)),
         Command::Extend(extension) => Wire::Extend(wire::Extend {
             call: id_bytes(extension.call),
             limits: Some(extension.limits.into()),
@@ -68,16 +100,7 @@ pub(super) fn decode(account: &AccountId, command: Wire) -> Result<Command, BadM
     Ok(match command {
         Wire::Standing(standing) => Command::Standing(terms(standing)?),
         Wire::KnowsKey(key) => Command::KnowsKey(array(&key)?),
-        Wire::Hold(hold) => Command::Hold(Arc::new(HoldRequest {
-            account: account.clone(),
-            call: call(hold.call)?,
-            limits: limits(hold.limits)?,
-            run: hold.run.as_deref().map(array).transpose()?.map(RunScope),
-            minimum: Credits(hold.minimum),
-            wanted: Credits(hold.wanted),
-            read_only: hold.read_only,
-            claim: hold.claim.map(claim).transpose()?,
-        })),
+        Wire::Hold(hold) => Command::Hold(Arc::new(decode_hold(account, hold)?)),
         Wire::Extend(extend) => Command::Extend(Arc::new(Extension {
             call: call_id(&extend.call)?,
             limits: limits(extend.limits)?,

@@ -44,8 +44,14 @@ impl Role for LedgerRole {
     }
 
     fn add_question(to: &mut Self::Questions, tag: u64, account: &AccountId, command: Command) {
-        let command = Some(commands::encode(command));
-        to.items.push(v1::LedgerQuestion { tag, account: account.as_str().into(), command });
+        let (onward, command) =
+            (commands::encode_onward(&command), Some(commands::encode(command)));
+        to.items.push(v1::LedgerQuestion {
+            tag,
+            account: account.as_str().into(),
+            onward,
+            command,
+        });
     }
 
     fn questions(
@@ -53,7 +59,10 @@ impl Role for LedgerRole {
     ) -> impl Iterator<Item = Result<(u64, AccountId, Command), BadMessage>> {
         batch.items.into_iter().map(|question| {
             let account = name(&question.account)?;
-            let command = commands::decode(&account, required(question.command)?)?;
+            let command = match question.onward {
+                Some(onward) => commands::decode_onward(&account, onward)?,
+                None => commands::decode(&account, required(question.command)?)?,
+            };
             Ok((question.tag, account, command))
         })
     }

@@ -33,6 +33,7 @@ pub(super) fn encode(reply: Reply) -> Wire {
     match reply {
         Reply::Done => Wire::Done(true),
         Reply::Refused(refusal) => Wire::Refused(number_of(&REFUSALS, refusal)),
+        Reply::Counted => Wire::Counted(true),
         Reply::Known(known) => Wire::Known(known),
         Reply::Granted { amount, serial } => {
             Wire::Granted(wire::Granted { amount: amount.0, serial })
@@ -59,6 +60,7 @@ pub(super) fn decode(reply: Wire) -> Result<Reply, BadMessage> {
     Ok(match reply {
         Wire::Done(_) => Reply::Done,
         Wire::Refused(refusal) => Reply::Refused(numbered(&REFUSALS, refusal)?),
+        Wire::Counted(_) => Reply::Counted,
         Wire::Known(known) => Reply::Known(known),
         Wire::Granted(granted) => {
             Reply::Granted { amount: Credits(granted.amount), serial: granted.serial }

@@ -1,8 +1,11 @@
+use std::assert_matches;
+
 use futures::future::join_all;
 use tollgate_ledger::{
-    ExtendError, HoldError, HoldRequest, Limits, Occurrence, RunScope, SettleError, Shortfall,
-    Standing, Terms,
+    ExtendError, HoldError, HoldRequest, Limits, Occurrence, Passed, RunScope, SettleError,
+    Shortfall, Standing, Terms,
 };
+use tollgate_limiter::{Bucket, Limit};
 use tollgate_model::{CallOutcome, Cap, Credits, Period};
 
 use crate::node::{Node, acme, by, request};
@@ -10,6 +13,7 @@ use crate::node::{Node, acme, by, request};
 crate::on_both_paths!(
     of_200_calls_at_once_exactly_the_50_paid_for_are_held,
     standing_ignores_what_is_only_held,
+    one_trip_takes_a_call_as_far_as_it_passes_and_counts_it_only_then,
     a_timed_hold_takes_what_is_left_and_is_charged_no_more,
     each_cap_counts_what_was_spent_before_it_was_set,
     a_caller_has_only_so_many_calls_in_flight,
@@ -26,6 +30,21 @@ async fn of_200_calls_at_once_exactly_the_50_paid_for_are_held(node: &Node) {
         .filter(|answer| matches!(answer, Err(HoldError::Insufficient(Shortfall::Balance))));
     assert_eq!(short.count(), 150);
     assert_eq!(node.totals().await, [150, 150, 150, 0]);
+}
+
+async fn one_trip_takes_a_call_as_far_as_it_passes_and_counts_it_only_then(node: &Node) {
+    let limits = || vec![Limit { bucket: Bucket::Calls, per_minute: 3 }];
+    let enter = async |request| node.ledger.enter(limits(), request).await.unwrap();
+    for _ in 0..5 {
+        assert_matches!(enter(request(0)).await, Passed::Nothing);
+    }
+    node.fund(10).await;
+    assert_matches!(enter(request(11)).await, Passed::RateLimit);
+    let twice = request(4);
+    let held = [enter(twice.clone()).await, enter(twice).await, enter(request(4)).await];
+    assert_matches!(held, [Passed::Budget(_), Passed::Budget(_), Passed::Budget(_)]);
+    assert_matches!(enter(request(1)).await, Passed::BillingState);
+    assert_eq!(node.totals().await, [10, 10, 8, 0]);
 }
 
 async fn standing_ignores_what_is_only_held(node: &Node) {

@@ -72,6 +72,34 @@ async fn a_call_that_never_ran_leaves_its_key_free(node: &Node) {
     node.spend(keyed("k", 5, request(0))).await;
 }
 
+#[tokio::test]
+async fn a_repeat_stops_waiting_for_an_owner_that_has_fallen_silent() {
+    let node = Node::remote().await;
+    let read = || keyed("read", 1, HoldRequest { read_only: true, ..request(0) });
+    let pay = |key| keyed(key, 1, request(0));
+    let (alive, silent) = (node.granted(pay("alive")).await, node.granted(pay("silent")).await);
+    let (call, ticket) = (silent.call(), silent.ticket());
+    silent.handed_over();
+    node.granted(read()).await.handed_over();
+    let mut waiting = Box::pin(node.ledger.hold(pay("alive")));
+
+    let repeat = node.ledger.hold(pay("silent")).await;
+    assert!(matches!(repeat, Ok(Admission::Ambiguous { call: first }) if first == call));
+    node.spend(read()).await;
+    for _ in 0..3 {
+        assert!((&mut waiting).now_or_never().is_none());
+        node.totals().await;
+    }
+    // Its hold had not expired, so an owner that was only paused still settles it.
+    let resumed = node.ledger.adopt(ticket).unwrap();
+    for hold in [resumed, alive] {
+        hold.settle(CallOutcome::Ok, Credits::ZERO, Some("paid".into())).await.unwrap();
+    }
+    for repeat in [waiting.await, node.ledger.hold(pay("silent")).await] {
+        assert!(matches!(repeat, Ok(Admission::Replay { bytes, .. }) if bytes == "paid"));
+    }
+}
+
 async fn a_call_in_doubt_is_never_run_again(node: &Node) {
     let hold = async |key| node.granted(keyed(key, 1, request(0))).await;
     drop(hold("dropped").await);

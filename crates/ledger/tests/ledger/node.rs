@@ -6,6 +6,7 @@ use tollgate_cluster::{Routes, Supervisor};
 use tollgate_ledger::{
     Admission, Call, Claim, Hold, HoldRequest, Ledger, Limits, Settings, Totals,
 };
+use tollgate_limiter::Limiter;
 use tollgate_model::{AccountId, CallId, CallOutcome, Credits};
 use tollgate_store::{Journal, Store};
 use tonic::transport::server::TcpIncoming;
@@ -42,9 +43,10 @@ impl Node {
             TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap().with_nodelay(Some(true));
         let endpoint = Endpoint::new(format!("http://{}", incoming.local_addr().unwrap())).unwrap();
         tokio::spawn(Server::builder().serve_with_incoming(node.owner.service(), incoming));
-        let routes = Routes::through(endpoint.connect_lazy());
+        let limiter =
+            Limiter::join(&node.root, Routes::through(endpoint.connect_lazy())).await.unwrap();
         let ledger =
-            Ledger::join(&node.root, node.store.journal(), Settings::default(), routes).await;
+            Ledger::join(&node.root, node.store.journal(), Settings::default(), limiter).await;
         Self { ledger: ledger.unwrap(), ..node }
     }
 

@@ -66,7 +66,7 @@ impl Pace {
 
     fn record(&self, quick: bool) {
         let next = |score: u8| if quick { score.checked_sub(1) } else { Some((score + 5).min(16)) };
-        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).ok();
+        self.0.try_update(Ordering::Relaxed, Ordering::Relaxed, next).ok();
     }
 }
 

@@ -25,6 +25,8 @@ pub(crate) use shares::{Share, Shares};
 pub(crate) const SLOT_BYTES: u64 = 128 << 20;
 const SLOTS: u32 = 256;
 const SLOTS_PER_ACCOUNT: u32 = 32;
+/// Those that run, and those that wait for an instance.
+const MAX_CALLS_PER_ACCOUNT: usize = 1024;
 
 /// How many uploads are unpacked at once, and how many compiled. An account gets one of each.
 const LOADS: u32 = 4;
@@ -58,6 +60,10 @@ impl Runtime {
             unpacking: Shares::new(LOADS, 1),
             compiling: Shares::new(LOADS, 1),
         })
+    }
+
+    pub(crate) fn is_full_for(&self, account: &AccountId) -> bool {
+        self.instances.demand(account) >= MAX_CALLS_PER_ACCOUNT
     }
 
     /// The component, if it was compiled before. Blocks.

@@ -39,6 +39,11 @@ impl Shares {
         Share { _node, _account }
     }
 
+    /// How many of the account's shares are taken or waited for.
+    pub(crate) fn demand(&self, account: &AccountId) -> usize {
+        self.accounts.get(account).map_or(0, |share| Arc::strong_count(&share) - 1)
+    }
+
     fn of(&self, account: &AccountId) -> Arc<Semaphore> {
         if let Some(known) = self.accounts.get(account) {
             return known.clone();
@@ -63,6 +68,7 @@ mod tests {
         assert!(shares.try_take(&a, 1).is_none());
         assert!(shares.try_take(&b, 2).is_none());
         assert!(shares.try_take(&b, 1).is_some());
+        assert_eq!([&a, &b].map(|account| shares.demand(account)), [1, 0]);
         drop(held);
         assert!(shares.try_take(&b, 2).is_some());
     }

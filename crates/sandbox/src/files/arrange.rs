@@ -71,7 +71,7 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
         }
         let copy = fs::File::open(copy)?;
         copy.set_modified(source.modified()?)?;
-        copy.set_permissions(source.permissions())?;
+        copy.set_permissions(fs::metadata(entry.path())?.permissions())?;
     }
     Ok(())
 }

@@ -11,12 +11,12 @@ mod store;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
+use walkdir::os::unix::MetadataExt;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
@@ -160,6 +160,8 @@ impl Workspace {
             Backing::Image(_) => self.volume().used_by_image()?,
             // Only sizes are read, so a link swapped in during the walk reveals nothing.
             Backing::Folder(folder) => walkdir::WalkDir::new(folder)
+                // A tenant chooses how deep it goes, and the node's descriptors are everyone's.
+                .max_open(16)
                 .into_iter()
                 .filter_map(|entry| entry.ok()?.metadata().ok())
                 .map(|file| {

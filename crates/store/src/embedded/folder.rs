@@ -1,13 +1,15 @@
 //! The store's folder: its lock, its format version, and the file that has to be synced.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use crate::StoreError;
 
-/// The layout of keys and values, the ledger's included.
-const FORMAT: u32 = 1;
+/// The layout of files, keys and values, the ledger's included. A store of format 1 is one of
+/// format 2 with an empty write-ahead log and no packs.
+const FORMAT: u32 = 2;
 /// sled puts a page over a quarter of this into a file of its own, which it never syncs. A page
 /// has at most about twenty values, so the limit on a value's size keeps it below that.
 const SEGMENT_BYTES: usize = 2 << 20;
@@ -43,17 +45,20 @@ impl Folder {
             Ok(found) if found > FORMAT => {
                 return Err(StoreError::NewerFormat { found, known: FORMAT });
             }
-            Ok(_) => {}
-            Err(_) if format.is_empty() => writeln!(lock, "{FORMAT}").map_err(unreadable)?,
-            Err(_) => return Err(StoreError::Corrupt("its format file holds no number".into())),
+            Ok(FORMAT) => {}
+            Err(_) if !format.is_empty() => {
+                return Err(StoreError::Corrupt("its format file holds no number".into()));
+            }
+            _ => lock.write_all_at(format!("{FORMAT}\n").as_bytes(), 0).map_err(unreadable)?,
         }
 
         let db = open_sled(path).map_err(|error| match error {
             sled::Error::Io(error) => unreadable(error),
             other => other.into(),
         })?;
-        // A new store's files, and their names, have to outlast a power cut too.
-        for name in ["format", "conf", ".", ".."] {
+        // A new store's files and their names, and what a killed process left unsynced, have to
+        // outlast a power cut too.
+        for name in ["format", "conf", "db", ".", ".."] {
             File::open(path.join(name)).and_then(|file| file.sync_all()).map_err(unreadable)?;
         }
         let log = File::open(path.join("db")).map_err(unreadable)?;

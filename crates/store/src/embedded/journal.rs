@@ -1,25 +1,37 @@
-//! The journal on sled. The folder's lock admits one process, so there is nothing to fence.
-
-use std::collections::BTreeMap;
+//! The journal of a single node: the overlay, then sled's rows, then its packs. The folder's lock
+//! admits one process, so there is nothing to fence.
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::Embedded;
+use super::appender::Request;
+use super::packs::PACK;
+use super::values::Values;
 use crate::{Batch, Fence, Journal, KeyRange, Order, Row, StoreError};
 
 pub(super) const JOURNAL: u8 = b'j';
 
-fn stored(key: &[u8]) -> Vec<u8> {
+pub(super) fn stored(key: &[u8]) -> Vec<u8> {
     [&[JOURNAL], key].concat()
 }
 
 #[async_trait]
 impl Journal for Embedded {
     async fn get(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Bytes>>, StoreError> {
-        self.read(|values| {
-            keys.iter().map(|key| Ok(values.get(&stored(key))?.map(|found| found.bytes))).collect()
-        })
+        let (overlay, packs) = (self.overlay.clone(), self.packs.clone());
+        let get = move |values: &Values, key: &Vec<u8>| {
+            if let Some(recent) = overlay.read().get(key) {
+                return Ok(recent);
+            }
+            let own = values.get(&stored(key))?;
+            own.map_or_else(|| packs.get(values, key), |found| Ok(Some(found.bytes)))
+        };
+        if keys.iter().all(|key| self.packs.is_ready_for(key)) {
+            return self.read(|values| keys.iter().map(|key| get(values, key)).collect());
+        }
+        let keys = keys.to_vec();
+        self.read_aside(move |values| keys.iter().map(|key| get(values, key)).collect()).await
     }
 
     async fn scan(
@@ -28,28 +40,39 @@ impl Journal for Embedded {
         order: Order,
         limit: usize,
     ) -> Result<Vec<Row>, StoreError> {
-        let range = KeyRange { start: stored(&range.start), end: stored(&range.end) };
-        let found = self.read_aside(move |values| values.scan(range, order, limit)).await?;
-        Ok(found
-            .into_iter()
-            .map(|(key, found)| Row { key: key[1..].to_vec(), value: found.bytes })
-            .collect())
+        if range.start >= range.end {
+            return Ok(Vec::new());
+        }
+        let overlay = self.overlay.clone();
+        self.read_aside(move |values| {
+            let mut rows = overlay.read().scan(&range, order, limit);
+            let is_current = |key: &[u8]| !rows.contains_key(&key[1..]);
+            let older = values.scan_where(range.under(JOURNAL), order, limit, is_current)?;
+            for (key, found) in older {
+                rows.insert(Bytes::copy_from_slice(&key[1..]), Some(found.bytes));
+            }
+            let mut rows = rows
+                .into_iter()
+                .filter_map(|(key, value)| Some(Row { value: value?, key: key.into() }));
+            Ok(std::iter::from_fn(|| order.next(&mut rows)).take(limit).collect())
+        })
+        .await
     }
 
     async fn commit(&self, _: Option<Fence>, batch: Batch) -> Result<(), StoreError> {
-        let mut writes = BTreeMap::new();
-        for (key, value) in batch {
-            let value = match value {
-                Some(bytes) => Some(self.stage(bytes).await?),
-                None => None,
-            };
-            writes.insert(stored(&key), value);
+        let rows = batch.into_iter().map(|(key, value)| (key.into(), value)).collect();
+        self.submit(&self.requests, |reply| Request::Commit(rows, reply)).await
+    }
+
+    async fn delete_unlisted(&self, range: KeyRange) -> Result<(), StoreError> {
+        if range.start >= range.end {
+            return Ok(());
         }
-        self.write(move |transaction| {
-            writes.into_iter().try_for_each(|(key, value)| transaction.set(key, 0, value))?;
-            Ok(0)
-        })
-        .await
-        .map(drop)
+        while !self.read(|values| values.scan(range.under(PACK), Order::Ascending, 1))?.is_empty() {
+            let (packs, range) = (self.packs.clone(), range.clone());
+            self.write(move |transaction| packs.discard(transaction, &range).map(|()| 0)).await?;
+        }
+        self.packs.forget(range);
+        Ok(())
     }
 }

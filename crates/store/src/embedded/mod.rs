@@ -1,10 +1,18 @@
-//! The single node's store: one sled database, with one thread that writes to it.
+//! The single node's store: one sled database, with one thread that writes to it. The journal's
+//! commits go to a write-ahead log first, and reach sled later, many at a time.
 
+mod appender;
 mod documents;
+mod drain;
 mod folder;
 mod journal;
+mod overlay;
+mod packs;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 mod values;
+mod wal;
 mod writer;
 
 use std::fs::File;
@@ -16,9 +24,14 @@ use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{mpsc, oneshot, watch};
 
+use self::appender::{Appender, Request};
 use self::documents::Recent;
+use self::drain::Drain;
+use self::overlay::Overlay;
+use self::packs::Packs;
 use self::values::{Value, Values};
-use self::writer::{Job, Transaction, Writer};
+use self::wal::Wal;
+use self::writer::{Job, SyncFile, Transaction, Write, Writer};
 use crate::backup::RESTORING;
 use crate::{Space, StoreError};
 
@@ -31,13 +44,16 @@ pub(crate) struct Embedded {
     /// Empty once closed.
     values: Arc<RwLock<Option<Values>>>,
     jobs: mpsc::Sender<Job>,
+    requests: mpsc::Sender<Request>,
+    overlay: Arc<RwLock<Overlay>>,
+    packs: Arc<Packs>,
     failure: watch::Receiver<Option<StoreError>>,
     recent: Arc<Mutex<Recent>>,
 }
 
 impl Embedded {
     pub(crate) fn open(path: &Path) -> Result<Self, StoreError> {
-        let store = Self::open_with(path, File::sync_data)?;
+        let store = Self::open_with(path, Arc::new(File::sync_data))?;
         let mark = documents::stored(Space::DEPLOYMENT.name, RESTORING);
         match store.read(|values| values.get(&mark))? {
             Some(_) => Err(StoreError::Unfinished),
@@ -45,29 +61,31 @@ impl Embedded {
         }
     }
 
-    fn open_with(
-        path: &Path,
-        sync: impl Fn(&File) -> io::Result<()> + Send + 'static,
-    ) -> Result<Self, StoreError> {
+    fn open_with(path: &Path, sync: SyncFile) -> Result<Self, StoreError> {
         let (folder, db) = folder::Folder::open(path)?;
         let values = Values::open(db)?;
+        let (wal, undrained) = Wal::open(path, drain::last_drained(&values)?, sync.clone())?;
+        let overlay = Overlay { newest: undrained.into_iter().collect(), ..Overlay::default() };
+        let (overlay, packs) = (Arc::new(RwLock::new(overlay)), Arc::<Packs>::default());
         let recent = Arc::new(Mutex::new(Recent::starting_at(values.next_id()?)));
         let (jobs, queue) = mpsc::channel(MAX_QUEUED_JOBS);
+        let (requests, mut waiting) = mpsc::channel(MAX_QUEUED_JOBS);
         let (fail, failure) = watch::channel(None);
-        let watchdog = writer::watchdog(&values, fail.clone());
-        let writer = Writer {
-            values: values.clone(),
-            snapshots: Vec::new(),
-            folder,
-            sync: Box::new(sync),
-            fail,
-        };
+
         let thread = |name: &str| std::thread::Builder::new().name(name.into());
-        thread("store-watchdog")
-            .spawn(watchdog)
-            .and_then(|_| thread("store-writer").spawn(move || writer.run(queue)))
-            .map_err(|error| StoreError::Unavailable(error.to_string()))?;
-        Ok(Self { values: Arc::new(RwLock::new(Some(values))), jobs, failure, recent })
+        thread("store-watchdog").spawn(writer::watchdog(&values, fail.clone()))?;
+        let snapshots = Vec::new();
+        let writer = Writer { values: values.clone(), snapshots, folder, sync, fail: fail.clone() };
+        thread("store-writer").spawn(move || writer.run(queue))?;
+        let drain = Drain { overlay: overlay.clone(), packs: packs.clone(), jobs: jobs.clone() };
+        let mut appender = Appender { wal, drain, draining: None };
+        thread("store-appender").spawn(move || {
+            if let Err(error) = appender.run(&mut waiting) {
+                writer::report(&fail, error);
+            }
+        })?;
+        let values = Arc::new(RwLock::new(Some(values)));
+        Ok(Self { values, jobs, requests, overlay, packs, failure, recent })
     }
 
     pub(crate) async fn failed(&self) -> StoreError {
@@ -80,6 +98,7 @@ impl Embedded {
 
     pub(crate) async fn close(&self) {
         self.values.write().take();
+        let _ = self.submit(&self.requests, Request::Close).await;
         let (reply, closed) = oneshot::channel();
         let _ = self.jobs.send(Job::Close(reply)).await;
         let _ = closed.await;
@@ -108,14 +127,23 @@ impl Embedded {
         &self,
         write: impl FnOnce(&mut Transaction) -> Result<u64, StoreError> + Send + 'static,
     ) -> Result<u64, StoreError> {
+        self.submit(&self.jobs, |reply| Job::Write(Box::new(write), reply)).await?
+    }
+
+    /// Gives one of the store's threads a message, and waits for its reply or the store's failure.
+    async fn submit<M, T>(
+        &self,
+        to: &mpsc::Sender<M>,
+        message: impl FnOnce(oneshot::Sender<T>) -> M,
+    ) -> Result<T, StoreError> {
         let (reply, done) = oneshot::channel();
-        let written = async {
-            let _ = self.jobs.send(Job::Write(Box::new(write), reply)).await;
-            done.await.unwrap_or_else(|_| Err(self.failure.borrow().clone().unwrap_or_else(closed)))
+        let answered = async {
+            let _ = to.send(message(reply)).await;
+            done.await.map_err(|_| self.failure.borrow().clone().unwrap_or_else(closed))
         };
         tokio::select! {
             biased;
-            written = written => written,
+            answered = answered => answered,
             error = self.failed() => Err(error),
         }
     }
@@ -125,16 +153,22 @@ impl Embedded {
             return Ok(Value::Whole(bytes));
         }
         let blob = self.read(Values::next_id)?;
-        for start in (0..bytes.len()).step_by(STAGE_BYTES) {
-            let piece = bytes.slice(start..bytes.len().min(start + STAGE_BYTES));
-            self.write(move |transaction| {
-                transaction.stage(blob, start, &piece);
-                Ok(blob)
-            })
-            .await?;
+        for stage in stages(blob, &bytes) {
+            self.write(stage).await?;
         }
         Ok(Value::Staged { blob, length: bytes.len() })
     }
+}
+
+/// The writes that store `bytes` as a loose blob.
+fn stages(blob: u64, bytes: &Bytes) -> impl Iterator<Item = Write> {
+    (0..bytes.len()).step_by(STAGE_BYTES).map(move |start| -> Write {
+        let piece = bytes.slice(start..bytes.len().min(start + STAGE_BYTES));
+        Box::new(move |transaction| {
+            transaction.stage(blob, start, &piece);
+            Ok(blob)
+        })
+    })
 }
 
 fn closed() -> StoreError {
@@ -150,73 +184,8 @@ impl From<sled::Error> for StoreError {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::os::unix::fs::MetadataExt;
-    use std::sync::atomic::{AtomicUsize, Ordering};
-
-    use super::*;
-    use crate::Journal;
-
-    fn put(key: &str, value: impl Into<Bytes>) -> crate::Batch {
-        vec![(key.into(), Some(value.into()))]
-    }
-
-    /// The "disk" here keeps only what the file held at its last sync.
-    #[tokio::test]
-    async fn a_commit_is_in_the_file_and_synced_before_it_returns() {
-        let (live, disk) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let (from, to) = (live.path().to_owned(), disk.path().to_owned());
-        let store = Embedded::open_with(live.path(), move |file| {
-            assert_eq!(file.metadata()?.ino(), from.join("db").metadata()?.ino());
-            ["db", "conf"]
-                .iter()
-                .try_for_each(|name| std::fs::copy(from.join(name), to.join(name)).map(drop))
-        })
-        .unwrap();
-        let large = vec![7; 3 * STAGE_BYTES + 1];
-        store.commit(None, put("large", large.clone())).await.unwrap();
-        for key in 0..40 {
-            store.commit(None, put(&key.to_string(), vec![7; values::INLINE_BYTES])).await.unwrap();
-        }
-        store.commit(None, put("small", "1")).await.unwrap();
-
-        let survivor = Embedded::open(disk.path()).unwrap();
-        let found = survivor.get(&["large".into(), "small".into()]).await.unwrap();
-        assert!(found == [Some(large.into()), Some("1".into())]);
-        // sled never syncs the files in which it keeps oversized pages.
-        assert_eq!(std::fs::read_dir(live.path().join("blobs")).unwrap().count(), 0);
-    }
-
-    #[tokio::test]
-    async fn commits_that_wait_share_one_sync() {
-        let folder = tempfile::tempdir().unwrap();
-        let (gate, syncs) = (Arc::new(tokio::sync::Mutex::new(())), Arc::new(AtomicUsize::new(0)));
-        let (waits, counts) = (gate.clone(), syncs.clone());
-        let store = Embedded::open_with(folder.path(), move |_| {
-            drop(waits.blocking_lock());
-            counts.fetch_add(1, Ordering::SeqCst);
-            Ok(())
-        })
-        .unwrap();
-        let shut = gate.lock().await;
-        let mut commits: Vec<_> =
-            (0..50).map(|n| store.commit(None, put(&n.to_string(), "v"))).collect();
-        assert!(
-            commits.iter_mut().all(|commit| futures::FutureExt::now_or_never(commit).is_none())
-        );
-        drop(shut);
-        futures::future::try_join_all(commits).await.unwrap();
-        assert!(syncs.load(Ordering::SeqCst) <= 2);
-    }
-
-    #[tokio::test]
-    async fn a_failed_sync_fails_its_commit_and_the_store() {
-        let folder = tempfile::tempdir().unwrap();
-        let store =
-            Embedded::open_with(folder.path(), |_| Err(io::Error::other("disk full"))).unwrap();
-        assert!(store.commit(None, put("a", "1")).await.is_err());
-        assert!(store.failed().await.to_string().contains("disk full"));
-        assert!(store.commit(None, put("b", "1")).await.is_err());
+impl From<io::Error> for StoreError {
+    fn from(error: io::Error) -> Self {
+        Self::Unavailable(error.to_string())
     }
 }

@@ -8,9 +8,12 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
+use super::appender::Request;
 use super::documents::DOCUMENT;
 use super::journal::JOURNAL;
+use super::packs::{PACK, unpack};
 use super::values::Values;
+use super::writer::Write;
 use super::{Embedded, closed};
 use crate::backup::Item;
 use crate::{KeyRange, Order, StoreError};
@@ -68,12 +71,12 @@ impl Embedded {
         let snapshot =
             Arc::new(Mutex::new(Snapshot { unread, preserved: Page::new(), preserved_bytes: 0 }));
         let registered = Arc::downgrade(&snapshot);
-        self.write(move |transaction| {
+        let register: Write = Box::new(move |transaction| {
             transaction.snapshots.retain(|snapshot| snapshot.strong_count() > 0);
             transaction.snapshots.push(registered);
             Ok(0)
-        })
-        .await?;
+        });
+        self.submit(&self.requests, |reply| Request::WhenDrained(register, reply)).await?;
 
         loop {
             let (snapshot, (reply, page)) = (snapshot.clone(), oneshot::channel());
@@ -86,21 +89,31 @@ impl Embedded {
             if page.is_empty() {
                 return Ok(());
             }
-            for item in page.into_iter().filter_map(|(key, value)| item(&key, value?)) {
-                if items.send(item).await.is_err() {
-                    return Ok(());
+            for (key, value) in page.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+                for item in items_in(&key, value)? {
+                    if items.send(item).await.is_err() {
+                        return Ok(());
+                    }
                 }
             }
         }
     }
 }
 
-fn item(key: &[u8], value: Bytes) -> Option<Item> {
-    match key.split_first()? {
-        (&JOURNAL, key) => Some(Item::Row { key: key.to_vec(), value }),
-        (_, name) => {
-            let (space, key) = str::from_utf8(name).ok()?.split_once('\0')?;
-            Some(Item::Document { space: space.into(), key: key.into(), value })
+fn items_in(key: &[u8], value: Bytes) -> Result<Vec<Item>, StoreError> {
+    Ok(match key[0] {
+        JOURNAL => vec![Item::Row { key: key[1..].to_vec(), value }],
+        PACK => {
+            unpack(key, &value)?.into_iter().map(|(key, value)| Item::Row { key, value }).collect()
         }
-    }
+        _ => {
+            let name = str::from_utf8(&key[1..]).ok().and_then(|name| name.split_once('\0'));
+            let document = |(space, key): (&str, &str)| Item::Document {
+                space: space.into(),
+                key: key.into(),
+                value,
+            };
+            Vec::from_iter(name.map(document))
+        }
+    })
 }

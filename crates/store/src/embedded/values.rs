@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use crate::{KeyRange, Order, StoreError};
 
-/// Room for a busy commit of the ledger's log, which then costs sled a single write.
+/// A larger value is a blob.
 pub(super) const INLINE_BYTES: usize = 16 << 10;
 /// sled keeps a thousand or so pages in memory whatever its cache's size, so pages must be small.
 pub(super) const CHUNK_BYTES: usize = 4 << 10;
@@ -129,15 +129,26 @@ impl Values {
         order: Order,
         limit: usize,
     ) -> Result<Vec<(sled::IVec, Stored)>, StoreError> {
+        self.scan_where(range, order, limit, |_| true)
+    }
+
+    pub(super) fn scan_where(
+        &self,
+        range: KeyRange,
+        order: Order,
+        limit: usize,
+        is_wanted: impl Fn(&[u8]) -> bool,
+    ) -> Result<Vec<(sled::IVec, Stored)>, StoreError> {
         let mut found = Vec::new();
         if range.start >= range.end {
             return Ok(found);
         }
         let mut heads = self.db.range(range.start..range.end);
         while found.len() < limit {
-            let next = if order == Order::Ascending { heads.next() } else { heads.next_back() };
-            let Some((key, head)) = next.transpose()? else { break };
-            found.extend(self.resolve(&key, Some(head))?.map(|stored| (key, stored)));
+            let Some((key, head)) = order.next(&mut heads).transpose()? else { break };
+            if is_wanted(&key) {
+                found.extend(self.resolve(&key, Some(head))?.map(|stored| (key, stored)));
+            }
         }
         Ok(found)
     }

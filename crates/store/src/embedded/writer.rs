@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io;
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -17,8 +17,8 @@ use crate::StoreError;
 
 const WATCH_EVERY: Duration = Duration::from_millis(250);
 
-type Write = Box<dyn FnOnce(&mut Transaction) -> Result<u64, StoreError> + Send>;
-type Sync = Box<dyn Fn(&File) -> io::Result<()> + Send>;
+pub(super) type Write = Box<dyn FnOnce(&mut Transaction) -> Result<u64, StoreError> + Send>;
+pub(super) type SyncFile = Arc<dyn Fn(&File) -> io::Result<()> + Send + Sync>;
 
 pub(super) enum Job {
     Write(Write, oneshot::Sender<Result<u64, StoreError>>),
@@ -50,7 +50,11 @@ impl Transaction<'_> {
         for snapshot in self.snapshots.iter().filter_map(Weak::upgrade) {
             snapshot.lock().preserve(self.values, &key)?;
         }
-        if let Some(old) = self.values.db.get(&key)?
+        let old = self.values.db.get(&key)?;
+        if old.is_none() && value.is_none() {
+            return Ok(());
+        }
+        if let Some(old) = old
             && let Body::Blob { blob, .. } = Head::decode(&old)?.body
         {
             self.writes.push((loose_key(blob), Some(Vec::new())));
@@ -93,7 +97,7 @@ impl Transaction<'_> {
     fn apply(self) -> Result<(), StoreError> {
         let db = &self.values.db;
         match <[_; 1]>::try_from(self.writes) {
-            // Most commits are one value of the ledger's log, and a batch would lock readers out.
+            // A batch would lock readers out.
             Ok([(key, Some(value))]) => drop(db.insert(key, value)?),
             Ok([(key, None)]) => drop(db.remove(key)?),
             Err(writes) => {
@@ -114,6 +118,16 @@ impl Transaction<'_> {
     }
 }
 
+/// Fails the store. The first error is the cause, and stands.
+pub(super) fn report(fail: &watch::Sender<Option<StoreError>>, error: StoreError) {
+    fail.send_modify(|first| {
+        first.get_or_insert_with(|| {
+            tracing::error!(%error, "the store cannot write to its disk");
+            error
+        });
+    });
+}
+
 /// When a write fails on one of sled's own threads, sled may not wake a flush that waits for it,
 /// and the writer would hang for good. This reports the failure in its place.
 pub(super) fn watchdog(
@@ -125,8 +139,7 @@ pub(super) fn watchdog(
     move || {
         while !fail.is_closed() {
             if let Err(error) = config.global_error() {
-                fail.send_replace(Some(error.into()));
-                return;
+                return report(&fail, error.into());
             }
             std::thread::sleep(WATCH_EVERY);
         }
@@ -138,7 +151,7 @@ pub(super) struct Writer {
     /// Those that backups are reading.
     pub(super) snapshots: Vec<Weak<Mutex<Snapshot>>>,
     pub(super) folder: Folder,
-    pub(super) sync: Sync,
+    pub(super) sync: SyncFile,
     pub(super) fail: watch::Sender<Option<StoreError>>,
 }
 
@@ -156,9 +169,7 @@ impl Writer {
             // After a failed write or sync the kernel may have dropped the pages, so trying again
             // could report success for data that is gone.
             if let Err(error) = applied.and_then(|()| self.make_durable()) {
-                tracing::error!(%error, "the store cannot write to its disk");
-                self.fail.send_replace(Some(error));
-                return;
+                return report(&self.fail, error);
             }
             for (reply, answer) in answers.drain(..) {
                 let _ = reply.send(answer);
@@ -183,6 +194,6 @@ impl Writer {
     fn make_durable(&self) -> Result<(), StoreError> {
         // sled's flush ends in `sync_file_range`, which leaves the data in the drive's cache.
         self.values.db.flush()?;
-        (self.sync)(&self.folder.log).map_err(|error| StoreError::Unavailable(error.to_string()))
+        Ok((self.sync)(&self.folder.log)?)
     }
 }

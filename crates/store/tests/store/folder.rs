@@ -33,10 +33,10 @@ async fn a_start_that_was_cut_short_does_not_stop_the_next() {
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("format"), "2\n").unwrap();
+    fs::write(folder.path().join("format"), "3\n").unwrap();
     assert_eq!(
         Store::open(folder.path()).err(),
-        Some(StoreError::NewerFormat { found: 2, known: 1 })
+        Some(StoreError::NewerFormat { found: 3, known: 2 })
     );
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }

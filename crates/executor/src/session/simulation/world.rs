@@ -227,7 +227,7 @@ impl World {
             cause = place.stop.ordered() => Some(cause),
             () = self.pause(200) => None,
         };
-        let _place = Some(place).filter(|_| self.bug != Some(Bug::LeavesBeforeItsWorkIsDead));
+        let _place = (self.bug != Some(Bug::LeavesBeforeItsWorkIsDead)).then_some(place);
         if let Some(cause) = stopped {
             self.hear(run.as_ref(), &cause, "stopped");
             self.pause(60).await;
