@@ -81,11 +81,16 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
 async fn overload(options: &Options) -> anyhow::Result<()> {
     let node = Node::start(options).await?;
     let add = plugin::adder(&node, "math_slow_add").await?;
-    let peak = Load::new(BUSY, Until::Time(options.span()), &[]).repeat(&add).await?.rate();
+    let watched = [&node.server];
+    let full = Load::new(BUSY, Until::Time(options.span()), &watched).repeat(&add).await?;
+    let (peak, before) = (full.rate(), node.server.cpu());
     let mut answers = offer(&add, 3.0 * peak, options.span() * 5).await?;
     let goodput = answers.right.len() as f64 / answers.took.as_secs_f64();
     let work = format!("Goodput when offered three times its {peak:.0} plugin calls a second");
     report::at_least(&work, 100.0 * goodput / peak, 80.0, "%");
+    let each = (node.server.cpu() - before).div_f64(answers.right.len() as f64);
+    let work = "The same for each second of its own CPU, as the client now takes more";
+    report::figure(work, format!("{:.0}%", 100.0 * full.cpu.div_duration_f64(each)));
     let [right, refused] = [&mut answers.right, &mut answers.refused].map(|times| {
         let [p50, p99] = [50, 99].map(|percent| report::time(percentile(times, percent)));
         format!("{}, p50 {p50}, p99 {p99}", times.len())
