@@ -1,6 +1,6 @@
-//! The way of a `tools/call`, from the third check on. The first is the transport's, and so is the
-//! second unless the call is small and alone: then the second to fourth take one trip together.
+//! The way of a `tools/call`, once it is authenticated: admission, the policy, and dispatch.
 
+mod admission;
 mod budget;
 mod meta_tools;
 mod overload;
@@ -11,24 +11,20 @@ pub(crate) mod retry;
 use std::pin::pin;
 use std::sync::Arc;
 
-use serde_json::value::RawValue;
-use tollgate_catalog::{Effect, Entry, Source};
+use tollgate_catalog::{Effect, Entry};
 use tollgate_dispatch::{Job, McpServer, Settled};
 use tollgate_fail_point::fail_point;
-use tollgate_ledger::{Hold, Passed};
+use tollgate_ledger::Hold;
 use tollgate_model::{CallOutcome, Credits, RunId};
 use tollgate_telemetry::metrics::{self, Step};
 use tollgate_telemetry::{child_span, record_call};
 use tollgate_tool::Arguments;
 use tracing::{Instrument, Span};
 
+use self::admission::Admitted;
 use self::budget::Allocation;
-use self::presentation::Choice;
 use self::retry::Retry;
-use crate::billing;
 use crate::exchange::Exchange;
-use crate::identity::{MCP_SERVERS, header_text};
-use crate::transport::mirrored;
 use crate::wire::answer::{Bill, Outcome, Success};
 use crate::wire::error::Error;
 use crate::wire::message::Request;
@@ -43,71 +39,16 @@ struct Checked<'a> {
     mcp_servers: Vec<McpServer>,
 }
 
-enum Wanted<'a> {
-    Tool(Checked<'a>),
-    Meta(meta_tools::Lookup<'a>),
-}
-
 pub(crate) async fn serve(
     exchange: &Arc<Exchange>,
     request: &Request,
     mut params: Common,
     span: &Span,
 ) -> Outcome {
-    let visit = &exchange.visit;
-    let choice =
-        presentation::choose(&visit.identity, params.name.as_deref(), params.arguments.take());
-    let tool = choice.as_ref().ok().and_then(Choice::entry);
-    overload::check(visit, tool)?;
-    let rate_limit =
-        || Box::pin(rate::call(visit, tool)).instrument(child_span(span, "rate limit"));
-
-    // A call that continues another has had its billing state checked after all.
-    let is_billed_here = visit.owes_billing_check && params.request_state.is_none();
-    if !is_billed_here {
-        rate_limit().await?;
-    }
-    let wanted = match choice {
-        Ok(Choice::Tool { entry, arguments, is_direct }) => child_span(span, "arguments")
-            .in_scope(|| check(exchange, entry, arguments, is_direct, &params))
-            .map(Wanted::Tool)
-            .map_err(|error| (Step::Arguments, error)),
-        Ok(Choice::Meta(lookup)) => Ok(Wanted::Meta(lookup)),
-        Err(error) => Err((Step::Name, error)),
+    let (call, allocation) = match admission::admit(exchange, request, &mut params, span).await? {
+        Admitted::Tool(call, allocation) => (call, allocation),
+        Admitted::Meta(lookup) => return Box::pin(meta_tools::answer(exchange, lookup)).await,
     };
-    let budget = child_span(span, "budget hold");
-    let passed = match &wanted {
-        _ if !is_billed_here => Passed::RateLimit,
-        Ok(Wanted::Tool(call)) => {
-            pin!(budget::enter(exchange, call)).instrument(budget.clone()).await?
-        }
-        _ => Passed::Nothing,
-    };
-    // What that has not passed is asked step by step, so that the first refusal is the one given.
-    if let Passed::Nothing = passed {
-        Box::pin(billing::check_late(visit, request)).await?;
-    }
-    if let Passed::Nothing | Passed::BillingState = passed {
-        rate_limit().await?;
-    } else if is_billed_here {
-        drop(child_span(span, "rate limit"));
-    }
-    let call = match wanted {
-        Ok(Wanted::Tool(call)) => call,
-        Ok(Wanted::Meta(lookup)) => return Box::pin(meta_tools::answer(exchange, lookup)).await,
-        Err((step, error)) => {
-            metrics::refused(step);
-            return Err(error);
-        }
-    };
-    let allocation = match passed {
-        Passed::Budget(hold) => Allocation::Held(hold),
-        _ => {
-            let request = budget::request(exchange, &call);
-            Box::pin(budget::hold(exchange, request)).instrument(budget.clone()).await?
-        }
-    };
-    drop(budget);
     let settled = match allocation {
         Allocation::Held(hold) => {
             fail_point("after_hold");
@@ -129,49 +70,6 @@ pub(crate) async fn serve(
     fail_point("after_settlement");
     record_call(span, settled.call, settled.ending.outcome(), settled.cost);
     Success::from_settled(settled)
-}
-
-fn check<'a>(
-    exchange: &Exchange,
-    entry: &'a Entry,
-    arguments: Option<Box<RawValue>>,
-    is_direct: bool,
-    params: &Common,
-) -> Result<Checked<'a>, Error> {
-    let visit = &exchange.visit;
-    let arguments = presentation::parse_arguments(&entry.name, arguments)?;
-    entry
-        .validate(&arguments)
-        .map_err(|error| presentation::invalid_arguments(&entry.name, error))?;
-    if is_direct && visit.revision.is_stateless() {
-        mirrored::check_arguments(
-            &visit.headers,
-            &entry.tool.spec.input_schema,
-            arguments.value(),
-        )?;
-    }
-    let meta = params.meta.as_ref().expect("an exchange has made it");
-    let run = retry::marker(meta.run.as_deref(), &visit.headers, &retry::RUN_ID)?;
-    let key = retry::key(&visit.headers, meta, visit.is_batch.then_some(&exchange.id))?;
-    // A chat front end sends the header with every call, and only one tool has a use for it.
-    let mcp_servers = match entry.source {
-        Source::Builtin(_) if entry.name == "sub_agent" => {
-            header_text(&visit.headers, &MCP_SERVERS)
-                .and_then(|names| {
-                    visit.identity.grant(&visit.shared.grant_secret, names.unwrap_or_default())
-                })
-                .map_err(Error::InvalidParams)?
-        }
-        _ => Vec::new(),
-    };
-    Ok(Checked {
-        entry,
-        // A run belongs to a workspace, so an anonymous caller's takes no part.
-        run: run.filter(|_| visit.identity.origin.workspace.is_some()),
-        retry: key.map(|key| Retry::new(visit, &key, &entry.name, &arguments)),
-        mcp_servers,
-        arguments,
-    })
 }
 
 /// Step 5. Nobody can be asked over MCP, so `ask` refuses too.
