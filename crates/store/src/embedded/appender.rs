@@ -1,13 +1,12 @@
-//! The one thread that commits to the journal. It appends every batch that is waiting to the
-//! write-ahead log, syncs once, and answers them all. Each full lap is drained into sled while the
-//! next is written.
+//! Commits to the journal. It appends every batch that is waiting to the write-ahead log, syncs
+//! once, and answers them all. Each full lap is drained into sled while the next is written.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
-use super::MAX_QUEUED_JOBS;
 use super::drain::Drain;
 use super::wal::{Rows, Wal};
 use super::writer::Write;
@@ -22,44 +21,59 @@ pub(super) enum Request {
 }
 
 pub(super) struct Appender {
-    pub(super) wal: Wal,
-    pub(super) drain: Drain,
-    pub(super) draining: Option<JoinHandle<Result<(), StoreError>>>,
+    wal: Wal,
+    drain: Drain,
+    draining: Option<JoinHandle<Result<(), StoreError>>>,
+    /// How long the last append took.
+    took: Duration,
 }
 
 impl Appender {
-    /// The overlay starts with what the log was opened with.
-    pub(super) fn run(&mut self, queue: &mut mpsc::Receiver<Request>) -> Result<(), StoreError> {
-        self.drain_all()?;
-        let (mut requests, mut others) = (Vec::new(), Vec::new());
-        let (mut rows, mut replies) = (Rows::new(), Vec::new());
-        while queue.blocking_recv_many(&mut requests, MAX_QUEUED_JOBS) > 0 {
-            for request in requests.drain(..) {
-                match request {
-                    Request::Commit(mut more, reply) => {
-                        rows.append(&mut more);
-                        replies.push(reply);
-                    }
-                    Request::WhenDrained(write, reply) => others.push((Some(write), reply)),
-                    Request::Close(reply) => others.push((None, reply)),
-                }
-            }
-            if !rows.is_empty() {
-                self.wal.append(&rows)?;
-                self.drain.overlay.write().newest.extend(rows.drain(..));
-            }
-            replies.drain(..).for_each(|reply| _ = reply.send(()));
-            for (write, reply) in others.drain(..) {
-                self.drain_all()?;
-                let Some(write) = write else { return Ok(()) };
-                self.drain.write(write)?;
-                let _ = reply.send(());
-            }
-            if self.wal.is_full() {
-                self.turn()?;
+    /// The overlay starts with what the log was opened with, which must be drained first.
+    pub(super) fn new(wal: Wal, drain: Drain) -> Self {
+        Self { wal, drain, draining: None, took: Duration::MAX }
+    }
+
+    /// Whether it can append now, and last did so within `time`.
+    pub(super) fn appends_within(&self, time: Duration) -> bool {
+        self.took < time && !self.wal.is_full()
+    }
+
+    pub(super) fn append(&mut self, rows: Rows) -> Result<(), StoreError> {
+        let began = Instant::now();
+        self.wal.append(&rows)?;
+        self.took = began.elapsed();
+        self.drain.overlay.write().newest.extend(rows);
+        Ok(())
+    }
+
+    /// Says whether it takes more.
+    pub(super) fn serve(&mut self, requests: &mut Vec<Request>) -> Result<bool, StoreError> {
+        let mut rows = Rows::new();
+        for request in &mut *requests {
+            if let Request::Commit(more, _) = request {
+                rows.append(more);
             }
         }
-        self.wait()
+        if !rows.is_empty() {
+            self.append(rows)?;
+        }
+        for request in requests.extract_if(.., |request| matches!(request, Request::Commit(..))) {
+            let (Request::Commit(_, reply)
+            | Request::WhenDrained(_, reply)
+            | Request::Close(reply)) = request;
+            let _ = reply.send(());
+        }
+        for request in requests.drain(..) {
+            self.drain_all()?;
+            let Request::WhenDrained(write, reply) = request else { return Ok(false) };
+            self.drain.write(write)?;
+            let _ = reply.send(());
+        }
+        if self.wal.is_full() {
+            self.turn()?;
+        }
+        Ok(true)
     }
 
     fn turn(&mut self) -> Result<(), StoreError> {
@@ -74,12 +88,12 @@ impl Appender {
         Ok(())
     }
 
-    fn drain_all(&mut self) -> Result<(), StoreError> {
+    pub(super) fn drain_all(&mut self) -> Result<(), StoreError> {
         self.turn()?;
         self.wait()
     }
 
-    fn wait(&mut self) -> Result<(), StoreError> {
+    pub(super) fn wait(&mut self) -> Result<(), StoreError> {
         let panicked = |_| Err(StoreError::Unavailable("its drain has panicked".into()));
         self.draining.take().map_or(Ok(()), |thread| thread.join().unwrap_or_else(panicked))
     }

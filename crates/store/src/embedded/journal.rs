@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::Embedded;
 use super::appender::Request;
-use super::packs::PACK;
+use super::packs::{PACK, Packs};
 use super::values::Values;
 use crate::{Batch, Fence, Journal, KeyRange, Order, Row, StoreError};
 
@@ -61,7 +61,10 @@ impl Journal for Embedded {
 
     async fn commit(&self, _: Option<Fence>, batch: Batch) -> Result<(), StoreError> {
         let rows = batch.into_iter().map(|(key, value)| (key.into(), value)).collect();
-        self.submit(&self.requests, |reply| Request::Commit(rows, reply)).await
+        match self.log.commit_here(rows) {
+            Ok(committed) => committed,
+            Err(rows) => self.submit(&self.requests, |reply| Request::Commit(rows, reply)).await,
+        }
     }
 
     async fn delete_unlisted(&self, range: KeyRange) -> Result<(), StoreError> {
@@ -69,8 +72,8 @@ impl Journal for Embedded {
             return Ok(());
         }
         while !self.read(|values| values.scan(range.under(PACK), Order::Ascending, 1))?.is_empty() {
-            let (packs, range) = (self.packs.clone(), range.clone());
-            self.write(move |transaction| packs.discard(transaction, &range).map(|()| 0)).await?;
+            let range = range.clone();
+            self.write(move |transaction| Packs::discard(transaction, &range).map(|()| 0)).await?;
         }
         self.packs.forget(range);
         Ok(())

@@ -6,6 +6,7 @@ mod documents;
 mod drain;
 mod folder;
 mod journal;
+mod log;
 mod overlay;
 mod packs;
 mod snapshot;
@@ -27,6 +28,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use self::appender::{Appender, Request};
 use self::documents::Recent;
 use self::drain::Drain;
+use self::log::Log;
 use self::overlay::Overlay;
 use self::packs::Packs;
 use self::values::{Value, Values};
@@ -45,6 +47,7 @@ pub(crate) struct Embedded {
     values: Arc<RwLock<Option<Values>>>,
     jobs: mpsc::Sender<Job>,
     requests: mpsc::Sender<Request>,
+    log: Arc<Log>,
     overlay: Arc<RwLock<Overlay>>,
     packs: Arc<Packs>,
     failure: watch::Receiver<Option<StoreError>>,
@@ -69,23 +72,20 @@ impl Embedded {
         let (overlay, packs) = (Arc::new(RwLock::new(overlay)), Arc::<Packs>::default());
         let recent = Arc::new(Mutex::new(Recent::starting_at(values.next_id()?)));
         let (jobs, queue) = mpsc::channel(MAX_QUEUED_JOBS);
-        let (requests, mut waiting) = mpsc::channel(MAX_QUEUED_JOBS);
+        let (requests, waiting) = mpsc::channel(MAX_QUEUED_JOBS);
         let (fail, failure) = watch::channel(None);
 
         let thread = |name: &str| std::thread::Builder::new().name(name.into());
-        thread("store-watchdog").spawn(writer::watchdog(&values, fail.clone()))?;
         let snapshots = Vec::new();
         let writer = Writer { values: values.clone(), snapshots, folder, sync, fail: fail.clone() };
         thread("store-writer").spawn(move || writer.run(queue))?;
         let drain = Drain { overlay: overlay.clone(), packs: packs.clone(), jobs: jobs.clone() };
-        let mut appender = Appender { wal, drain, draining: None };
-        thread("store-appender").spawn(move || {
-            if let Err(error) = appender.run(&mut waiting) {
-                writer::report(&fail, error);
-            }
-        })?;
+        let log = Arc::new(Log::new(Appender::new(wal, drain), fail.clone()));
+        let (served, watched) = (log.clone(), Arc::downgrade(&log));
+        thread("store-appender").spawn(move || served.serve(waiting))?;
+        thread("store-watchdog").spawn(writer::watchdog(&values, watched, fail))?;
         let values = Arc::new(RwLock::new(Some(values)));
-        Ok(Self { values, jobs, requests, overlay, packs, failure, recent })
+        Ok(Self { values, jobs, requests, log, overlay, packs, failure, recent })
     }
 
     pub(crate) async fn failed(&self) -> StoreError {

@@ -140,7 +140,6 @@ impl Packs {
 
     /// Deletes some of the packs of the groups in `range`.
     pub(super) fn discard(
-        &self,
         transaction: &mut Transaction,
         range: &KeyRange,
     ) -> Result<(), StoreError> {

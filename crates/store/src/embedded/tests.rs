@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -175,4 +176,58 @@ async fn a_failed_sync_fails_its_commit_and_the_store() {
     assert!(store.commit(None, put("a", "1")).await.is_err());
     assert!(store.failed().await.to_string().contains("disk full"));
     assert!(store.commit(None, put("b", "1")).await.is_err());
+}
+
+/// A store that calls `sync` when a serving thread syncs, and otherwise has a very fast disk.
+fn with_serving_sync(
+    folder: &Path,
+    sync: impl Fn() -> io::Result<()> + Send + Sync + 'static,
+) -> Arc<Embedded> {
+    let sync = move |_: &File| tokio::task::try_id().map_or(Ok(()), |_| sync());
+    Arc::new(Embedded::open_with(folder, Arc::new(sync)).unwrap())
+}
+
+/// Commits one at a time, as an idle node does, until one fails or `is_done`.
+async fn trickle(
+    store: Arc<Embedded>,
+    is_done: impl Fn() -> bool + Send + 'static,
+) -> Result<(), StoreError> {
+    let commits = async move {
+        while !is_done() {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+            store.commit(None, put("key", "value")).await?;
+        }
+        Ok(())
+    };
+    tokio::time::timeout(Duration::from_secs(60), tokio::spawn(commits)).await.unwrap().unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_disk_that_stalls_under_a_serving_thread_stops_no_other_task() {
+    let folder = tempfile::tempdir().unwrap();
+    let (ticks, stalls) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
+    let (ticking, ticked, stalled) = (ticks.clone(), ticks, stalls.clone());
+    tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            ticking.fetch_add(1, Ordering::SeqCst);
+        }
+    });
+    let store = with_serving_sync(folder.path(), move || {
+        let before = ticked.load(Ordering::SeqCst);
+        let mut waits = (0..1000).map(|_| std::thread::sleep(Duration::from_millis(10)));
+        stalled.fetch_add(1, Ordering::SeqCst);
+        let has_ticked = waits.any(|()| ticked.load(Ordering::SeqCst) > before);
+        has_ticked.then_some(()).ok_or_else(|| io::Error::other("the timers stood still"))
+    });
+    trickle(store, move || stalls.load(Ordering::SeqCst) >= 5).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_sync_that_fails_under_a_serving_thread_fails_the_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = with_serving_sync(folder.path(), || Err(io::Error::other("disk full")));
+    assert!(trickle(store.clone(), || false).await.is_err());
+    assert!(store.failed().await.to_string().contains("disk full"));
+    assert!(store.commit(None, put("later", "1")).await.is_err());
 }

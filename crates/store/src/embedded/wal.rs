@@ -22,6 +22,11 @@ const HASH_BYTES: usize = 16;
 /// Keys with their new values, or `None` to delete them.
 pub(super) type Rows = Vec<(Bytes, Option<Bytes>)>;
 
+/// About how many bytes they take.
+pub(super) fn size(rows: &Rows) -> usize {
+    rows.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, Bytes::len) + 16).sum()
+}
+
 pub(super) struct Wal {
     /// With their lengths.
     files: [(File, u64); 2],
@@ -67,10 +72,7 @@ impl Wal {
 
     /// Returns once all of the rows are on disk. After a crash, all or none are.
     pub(super) fn append(&mut self, rows: &Rows) -> io::Result<()> {
-        let size = |(key, value): &(Bytes, Option<Bytes>)| {
-            key.len() + value.as_ref().map_or(0, Bytes::len) + 16
-        };
-        let mut out = Vec::with_capacity(128 + rows.iter().map(size).sum::<usize>());
+        let mut out = Vec::with_capacity(128 + size(rows));
         if self.written == 0 {
             out.extend(self.lap.to_be_bytes().into_iter().chain(self.key));
         }

@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::MAX_QUEUED_JOBS;
 use super::folder::Folder;
+use super::log::Log;
 use super::snapshot::Snapshot;
 use super::values::{Body, CHUNK_BYTES, Head, INLINE_BYTES, Value, Values, chunk_key, loose_key};
 use crate::StoreError;
@@ -129,9 +130,11 @@ pub(super) fn report(fail: &watch::Sender<Option<StoreError>>, error: StoreError
 }
 
 /// When a write fails on one of sled's own threads, sled may not wake a flush that waits for it,
-/// and the writer would hang for good. This reports the failure in its place.
+/// and the writer would hang for good. This reports the failure in its place. It also keeps a
+/// stalled disk from stalling the node.
 pub(super) fn watchdog(
     values: &Values,
+    log: Weak<Log>,
     fail: watch::Sender<Option<StoreError>>,
 ) -> impl FnOnce() + use<> {
     // It shares the database's error, and does not keep the database open.
@@ -140,6 +143,9 @@ pub(super) fn watchdog(
         while !fail.is_closed() {
             if let Err(error) = config.global_error() {
                 return report(&fail, error.into());
+            }
+            if let Some(log) = log.upgrade() {
+                log.relieve_serving_thread();
             }
             std::thread::sleep(WATCH_EVERY);
         }
