@@ -52,7 +52,6 @@ plans! {
     a_panic_before_settlement: "before_settlement panic" => RAN_FOR_FREE,
     a_panic_before_the_reply: "after_settlement panic" => Succeeds,
 
-    the_limiter_panics: "in_limiter panic" => Succeeds,
     the_ledger_panics_before_a_hold_is_written: "after_rate_limit ledger_committing panic" => Succeeds,
     the_ledger_panics_after_a_hold_is_written: "after_rate_limit ledger_committed panic" => Succeeds,
     the_ledger_panics_before_a_charge_is_written: "after_tool ledger_committing panic" => Succeeds,
@@ -160,8 +159,9 @@ async fn a_running_call_outlives_other_roles_and_ends_with_its_own_actors() {
         let crash = async {
             sleeper.started().await;
             rig.arm(&format!("{point} panic"));
-            // Between them, these two pass through every actor.
+            // Between them, these pass through every actor.
             rig.observer.notify("notifications/cancelled", json!({"requestId": "none"})).await;
+            rig.observer.tools().await;
             rig.observer.with("x-run-id", rig::RUN).call("sandbox_status", json!({})).await;
             assert!(rig.has_failed(), "{point} was never reached");
             if fate == Succeeds {

@@ -109,7 +109,6 @@ pub struct Responder<T> {
 pub(crate) enum Asker<T> {
     Here(oneshot::Sender<T>),
     There(u64, mpsc::OwnedPermit<(u64, Option<T>)>),
-    Then(Box<dyn FnOnce(T) + Send>),
 }
 
 impl<T> Responder<T> {
@@ -117,7 +116,6 @@ impl<T> Responder<T> {
         match self.asker.take() {
             Some(Asker::Here(asker)) => drop(asker.send(reply)),
             Some(Asker::There(tag, stream)) => drop(stream.send((tag, Some(reply)))),
-            Some(Asker::Then(next)) => next(reply),
             None => {}
         }
     }

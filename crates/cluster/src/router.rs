@@ -111,18 +111,6 @@ impl<R: Role> Router<R> {
         }
     }
 
-    /// Sends the command once, to this node's own actor, which runs `next` on its reply. If it has
-    /// none, `next` is dropped.
-    pub fn ask_here_then(
-        &self,
-        account: AccountId,
-        command: R::Command,
-        next: impl FnOnce(R::Reply) + Send + 'static,
-    ) {
-        let shard = self.routes.shard_of(&account);
-        let _ = self.deliver(shard, account, command, Asker::Then(Box::new(next)));
-    }
-
     /// Answers another node's stream of questions.
     pub fn serve(
         self: Arc<Self>,

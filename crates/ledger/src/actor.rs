@@ -28,8 +28,6 @@ pub(crate) enum Note {
     Tick,
     /// Sent behind the commands that are already queued, so that they share a commit.
     Flush,
-    /// The limiter has admitted an `Enter`.
-    Counted(Arc<HoldRequest>, Responder<Reply>),
     /// These two name the opening that they belong to.
     Loaded(u64, Vec<Need>, Result<Vec<Option<Bytes>>, StoreError>),
     Committed(u64, Result<(), StoreError>),
@@ -64,16 +62,12 @@ pub(crate) struct State {
     serving: Option<Serving>,
 }
 
-impl State {
-    fn takes_commands(&self) -> bool {
-        self.serving.as_ref().is_some_and(|serving| serving.successor.is_none())
-    }
-}
-
 struct Serving {
     shard: Shard<Waiter>,
     tenure: Option<Tenure>,
     flush_queued: bool,
+    /// The last commit had more entries than one call makes.
+    is_busy: bool,
     /// Told when everything is written out.
     successor: Option<oneshot::Sender<Option<Bytes>>>,
     _ticker: Ticker,
@@ -89,7 +83,14 @@ impl LedgerActor {
         let mut shard = Shard::recover(&*self.journal, self.shard, self.log_window).await?;
         shard.replay_quota = self.replay_quota;
         let ticker = Ticker::start(myself.clone(), TICK, || Message::Note(Note::Tick));
-        Ok(Serving { shard, tenure, flush_queued: false, successor: None, _ticker: ticker })
+        Ok(Serving {
+            shard,
+            tenure,
+            flush_queued: false,
+            is_busy: false,
+            successor: None,
+            _ticker: ticker,
+        })
     }
 
     /// Starts the load and the commit that the shard is ready for.
@@ -104,6 +105,7 @@ impl LedgerActor {
         let entries = serving.shard.uncommitted_entries();
         if let Some(batch) = serving.shard.take_commit() {
             fail_point("ledger_committing");
+            serving.is_busy = entries > 2;
             let (journal, myself) = (self.journal.clone(), myself.clone());
             let fence = serving.tenure.as_ref().map(|tenure| tenure.fence);
             let writing = self.writing.clone().lock_owned().await;
@@ -117,22 +119,26 @@ impl LedgerActor {
         }
     }
 
-    fn answer(&self, myself: &ActorRef<Message>, waiter: Waiter, reply: Reply) {
-        match (waiter, reply) {
-            (Waiter::Entering(limits, request, responder), Reply::Done) => {
-                let (myself, account) = (myself.clone(), request.account.clone());
-                self.limiter.admit_here_then(
-                    account,
-                    limits,
-                    move |is_admitted| match is_admitted {
-                        true => drop(myself.cast(Message::Note(Note::Counted(request, responder)))),
-                        false => responder.send(Reply::Done),
-                    },
-                );
+    /// Sends what the shard has ready, and takes each `Enter` that is in good standing further.
+    fn answer(&self, shard: &mut Shard<Waiter>) {
+        while let Some(answered) = shard.outbox.replies.pop_front() {
+            match answered {
+                (Waiter::Entering(limits, request, responder), Reply::Done)
+                    if self.limiter.admit_here(self.shard, request.account.clone(), &limits) =>
+                {
+                    fail_point("after_rate_limit");
+                    let (waiter, account) = (Waiter::Counted(responder), request.account.clone());
+                    shard.ask(waiter, account, Command::Hold(request), Timestamp::now());
+                }
+                (Waiter::Plain(responder) | Waiter::Entering(.., responder), reply)
+                | (Waiter::Counted(responder), reply @ Reply::Granted { .. }) => {
+                    responder.send(reply)
+                }
+                (Waiter::Counted(responder), _) => responder.send(Reply::Counted),
             }
-            (Waiter::Plain(responder) | Waiter::Entering(.., responder), _)
-            | (Waiter::Counted(responder), Reply::Granted { .. }) => responder.send(reply),
-            (Waiter::Counted(responder), _) => responder.send(Reply::Counted),
+        }
+        if std::mem::take(&mut shard.outbox.raised_events) {
+            self.event_raised.notify_one();
         }
     }
 
@@ -156,12 +162,6 @@ impl LedgerActor {
                 shard.ask(waiter, account, command, Timestamp::now());
                 false
             }
-            Message::Note(Note::Counted(request, responder)) => {
-                fail_point("after_rate_limit");
-                let (waiter, account) = (Waiter::Counted(responder), request.account.clone());
-                shard.ask(waiter, account, Command::Hold(request), Timestamp::now());
-                false
-            }
             Message::Note(Note::Loaded(of, needs, rows)) if of == opening => {
                 shard.loaded(needs, rows?, Timestamp::now())?;
                 false
@@ -170,7 +170,7 @@ impl LedgerActor {
                 committed?;
                 fail_point("ledger_committed");
                 shard.committed();
-                true
+                leaving || !serving.is_busy
             }
             Message::Note(Note::Tick) if !leaving => {
                 shard.tick(Timestamp::now());
@@ -184,16 +184,16 @@ impl LedgerActor {
             }
             _ => false,
         };
+        self.answer(shard);
         if flush {
             self.flush(myself, opening, serving).await;
+            self.answer(&mut serving.shard);
         } else if serving.shard.has_work() && !std::mem::replace(&mut serving.flush_queued, true) {
+            if serving.is_busy {
+                // The calls that are ready to run add their commands first.
+                tokio::task::yield_now().await;
+            }
             let _ = myself.send_message(Message::Note(Note::Flush));
-        }
-
-        let outbox = &mut serving.shard.outbox;
-        outbox.replies.drain(..).for_each(|(waiter, reply)| self.answer(myself, waiter, reply));
-        if std::mem::take(&mut outbox.raised_events) {
-            self.event_raised.notify_one();
         }
         if let Some(successor) = serving.successor.take_if(|_| !serving.shard.is_committing()) {
             state.serving = None;
@@ -244,11 +244,6 @@ impl Actor for LedgerActor {
                     state.serving = Some(serving);
                     let _ = done.send(());
                 })
-            }
-            // Asked again from the start, it would be counted twice.
-            Message::Note(Note::Counted(_, responder)) if !state.takes_commands() => {
-                responder.send(Reply::Counted);
-                Ok(())
             }
             Message::Lose => {
                 state.serving = None;

@@ -6,8 +6,9 @@ use std::time::Duration;
 use tollgate_cluster::{Router, Routes, ShardHost, StartError, Supervisor, Unavailable};
 use tollgate_model::{AccountId, Caller, GatewayId};
 use tollgate_proto::v1::limiter_server::LimiterServer;
+use tollgate_store::ShardId;
 
-use crate::actor::LimiterActor;
+use crate::actor::{Current, LimiterActor};
 use crate::wire::LimiterRole;
 use crate::{Bucket, Limit, Request};
 
@@ -26,7 +27,11 @@ pub enum AdmitError {
 }
 
 #[derive(Clone)]
-pub struct Limiter(pub(crate) Arc<Router<LimiterRole>>);
+pub struct Limiter {
+    pub(crate) router: Arc<Router<LimiterRole>>,
+    /// By shard.
+    counters: Arc<[Current]>,
+}
 
 impl Limiter {
     /// The limiter of a single node.
@@ -37,7 +42,10 @@ impl Limiter {
     /// A limiter that finds each account's owner through `routes`.
     pub async fn join(root: &Supervisor, routes: Routes) -> Result<Self, StartError> {
         let sole = routes.is_sole();
-        Router::start(root, routes, |_| LimiterActor { sole }).await.map(Self)
+        let counters: Arc<[_]> = (0..routes.shard_count()).map(|_| Current::default()).collect();
+        let actor =
+            |shard: ShardId| LimiterActor { sole, current: counters[usize::from(shard.0)].clone() };
+        Ok(Self { router: Router::start(root, routes, actor).await?, counters })
     }
 
     /// Counts one request against all of `limits`, or, when any is full, against none.
@@ -50,7 +58,7 @@ impl Limiter {
     ) -> Result<(), AdmitError> {
         let request =
             Arc::new(Request { gateway: gateway.clone(), caller: caller.clone(), limits });
-        self.0.ask(account, request.clone()).await?.map_err(|refusal| {
+        self.router.ask(account, request.clone()).await?.map_err(|refusal| {
             let bucket = request
                 .limits
                 .get(refusal.limit)
@@ -59,19 +67,14 @@ impl Limiter {
         })
     }
 
-    /// Like [`Self::admit`], for an account that this node serves. The limiter's actor tells `next`
-    /// whether the request was admitted, or drops it.
-    pub fn admit_here_then(
-        &self,
-        account: AccountId,
-        request: Arc<Request>,
-        next: impl FnOnce(bool) + Send + 'static,
-    ) {
-        self.0.ask_here_then(account, request, |verdict| next(verdict.is_ok()));
+    /// Like [`Self::admit`], at once. It admits nothing unless this node serves the account's shard.
+    pub fn admit_here(&self, shard: ShardId, account: AccountId, request: &Request) -> bool {
+        let counter = self.counters[usize::from(shard.0)].lock().upgrade();
+        counter.and_then(|counter| counter.admit(account, request)) == Some(Ok(()))
     }
 
     pub fn routes(&self) -> &Routes {
-        self.0.routes()
+        self.router.routes()
     }
 
     /// What other nodes call.
@@ -81,6 +84,6 @@ impl Limiter {
 
     /// What the node's leases open and close.
     pub fn host(&self) -> Arc<dyn ShardHost> {
-        self.0.clone()
+        self.router.clone()
     }
 }

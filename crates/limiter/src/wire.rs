@@ -124,6 +124,6 @@ impl limiter_server::Limiter for Limiter {
         &self,
         request: tonic::Request<Streaming<v1::LimiterQuestions>>,
     ) -> Result<Response<Self::ExchangeStream>, Status> {
-        Ok(Response::new(self.0.clone().serve(request.into_inner())))
+        Ok(Response::new(self.router.clone().serve(request.into_inner())))
     }
 }

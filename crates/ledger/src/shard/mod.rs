@@ -8,6 +8,8 @@
 mod log;
 mod recovery;
 
+use std::collections::VecDeque;
+
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use tollgate_model::{AccountId, Timestamp};
@@ -52,13 +54,13 @@ struct Resident {
 
 /// What goes out together. `T` stands for an asker.
 pub(crate) struct Outbox<T> {
-    pub(crate) replies: Vec<(T, Reply)>,
+    pub(crate) replies: VecDeque<(T, Reply)>,
     pub(crate) raised_events: bool,
 }
 
 impl<T> Default for Outbox<T> {
     fn default() -> Self {
-        Self { replies: Vec::new(), raised_events: false }
+        Self { replies: VecDeque::new(), raised_events: false }
     }
 }
 
@@ -109,7 +111,7 @@ impl<T> Shard<T> {
             missing.is_empty().then(|| account.execute(&command, now, replay_quota, effects))
         });
         match answer.flatten() {
-            Some(Answer::Now(reply)) => self.outbox.replies.push((asker, reply)),
+            Some(Answer::Now(reply)) => self.outbox.replies.push_back((asker, reply)),
             Some(Answer::Durably(reply)) => self.waiting.push((asker, reply)),
             None => self.parked.push((asker, account, command)),
         }
@@ -215,7 +217,7 @@ impl<T> Shard<T> {
         self.log.cut(&mut batch);
 
         let replies = Vec::with_capacity(self.waiting.len());
-        let replies = std::mem::replace(&mut self.waiting, replies);
+        let replies = std::mem::replace(&mut self.waiting, replies).into();
         self.committing = Some((Outbox { replies, raised_events: !events.is_empty() }, written));
         if batch.is_empty() {
             self.committed();

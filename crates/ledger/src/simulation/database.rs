@@ -55,7 +55,7 @@ impl Database {
     ) -> Reply {
         shard.ask((), account.clone(), command, now);
         self.serve(shard, now);
-        shard.outbox.replies.pop().expect("every command is answered").1
+        shard.outbox.replies.pop_back().expect("every command is answered").1
     }
 
     pub(super) fn copy(&self) -> Self {

@@ -55,6 +55,8 @@ pub(super) fn start_writer(connection: Connections) -> mpsc::Sender<Commit> {
     let (commits, mut queue) = mpsc::channel::<Commit>(MAX_QUEUED_COMMITS);
     tokio::spawn(async move {
         while let Some(first) = queue.recv().await {
+            // Lets the shards that are ready add their batches.
+            tokio::task::yield_now().await;
             let (mut group, mut bytes, mut next) = (Vec::new(), 0, Some(first));
             while let Some(commit) = next {
                 bytes += commit.writes.values().flatten().map(Bytes::len).sum::<usize>();
