@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tollgate_catalog::{Author, Source};
@@ -20,7 +21,7 @@ use crate::{
 #[async_trait]
 pub trait Execute: Send + Sync + 'static {
     /// Runs the job at most once and ends its hold. Poll it to its end: to stop it, use the line.
-    async fn call(&self, job: Job, hold: Hold, line: Line) -> Settled;
+    fn call(&self, job: Job, hold: Hold, line: Line) -> BoxFuture<'_, Settled>;
 
     /// Whether a call would be refused now for want of room, as far as this node can tell at once.
     fn is_full_for(&self, account: &AccountId, tool: &Source) -> bool;

@@ -5,21 +5,17 @@ use std::net::IpAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::pool::Origin;
 use crate::socket::{Socket, Tap};
-use crate::{Body, ConnectError, Egress, Permit};
-
-/// How often a connection may wake itself in one poll before other tasks get a turn.
-const MAX_ROUNDS: usize = 8;
+use crate::{Body, ConnectError, Egress, Permit, Rounds};
 
 trait Transport: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Transport for T {}
@@ -30,8 +26,7 @@ pub(crate) struct Connection {
     /// `None` once it has closed.
     driver: Option<http1::Connection<TokioIo<Box<dyn Transport>>, Body>>,
     tap: Arc<Tap>,
-    relay: Arc<Relay>,
-    waker: Waker,
+    rounds: Rounds,
 }
 
 impl Connection {
@@ -53,9 +48,7 @@ impl Connection {
         let (sender, driver) = http1::handshake(TokioIo::new(transport))
             .await
             .map_err(|error| failed(std::io::Error::other(error)))?;
-        let relay = Arc::<Relay>::default();
-        let waker = relay.clone().into();
-        Ok(Box::new(Self { peer, sender, driver: Some(driver), tap, relay, waker }))
+        Ok(Box::new(Self { peer, sender, driver: Some(driver), tap, rounds: Rounds::default() }))
     }
 
     /// Whether it can take another request, as far as the runtime has heard.
@@ -94,49 +87,10 @@ impl Connection {
         task: &mut Context<'_>,
         mut wanted: impl FnMut(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
-        let cx = &mut Context::from_waker(&self.waker);
-        for _ in 0..MAX_ROUNDS {
-            *self.relay.0.lock() = Turn::Polling;
+        self.rounds.poll(task, |cx| {
             // Its errors arrive through the response or the body.
-            if self.driver.as_mut().is_some_and(|driver| Pin::new(driver).poll(cx).is_ready()) {
-                self.driver = None;
-            }
-            if let ready @ Poll::Ready(_) = wanted(cx) {
-                return ready;
-            }
-            let mut turn = self.relay.0.lock();
-            if matches!(*turn, Turn::Polling) {
-                *turn = Turn::Waiting(task.waker().clone());
-                return Poll::Pending;
-            }
-        }
-        task.waker().wake_by_ref();
-        Poll::Pending
-    }
-}
-
-/// Stands between hyper and the task. The two halves of a connection wake each other as they go,
-/// and that need not involve the scheduler while both are being polled.
-#[derive(Default)]
-struct Relay(Mutex<Turn>);
-
-#[derive(Default)]
-enum Turn {
-    #[default]
-    Polling,
-    Woken,
-    Waiting(Waker),
-}
-
-impl Wake for Relay {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        let before = std::mem::replace(&mut *self.0.lock(), Turn::Woken);
-        if let Turn::Waiting(task) = before {
-            task.wake();
-        }
+            self.driver.take_if(|driver| Pin::new(driver).poll(cx).is_ready());
+            wanted(cx)
+        })
     }
 }

@@ -13,6 +13,7 @@ pub mod proxy;
 mod read;
 mod redirect;
 mod resolver;
+mod rounds;
 mod socket;
 
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub use dial::ConnectError;
 pub use guard::{Permit, Reach};
 pub use read::{BodyError, read_body, read_prefix};
 pub use redirect::{MAX_REDIRECTS, Redirects};
+pub use rounds::Rounds;
 
 /// The guard, and the HTTP connections that have passed it. Clones share both.
 #[derive(Clone)]

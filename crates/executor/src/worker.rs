@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use serde_json::Value;
 use tollgate_catalog::{Catalog, Connections, Source};
 use tollgate_cluster::{StartError, Supervisor};
@@ -91,8 +92,9 @@ impl Host for Worker {
 
 #[async_trait]
 impl Execute for Worker {
-    async fn call(&self, job: Job, hold: Hold, line: Line) -> Settled {
-        call::run(&self.0, job, hold, line).await
+    fn call(&self, job: Job, hold: Hold, line: Line) -> BoxFuture<'_, Settled> {
+        // Allocated first, so that its kilobytes are not built on the stack and copied.
+        Box::into_pin(Box::write(Box::new_uninit(), call::run(&self.0, job, hold, line)))
     }
 
     fn is_full_for(&self, account: &AccountId, tool: &Source) -> bool {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use futures::future::{OptionFuture, join_all};
 use serde_json::Value;
 use tokio::time::Instant;
@@ -208,18 +209,20 @@ fn need_of_definition(definition: &Definition) -> Need<'static> {
 
 #[async_trait]
 impl Execute for Dispatcher {
-    async fn call(&self, job: Job, hold: Hold, line: Line) -> Settled {
-        let need = match &job.target {
-            Target::Builtin(capability) => Need::Builtin(capability, &job.tool.spec.name),
-            Target::Connector(connector) => self.need_of_connector(&job.origin, connector),
-            Target::Plugin { .. } if job.tool.needs_workspace => Need::Sandbox,
-            Target::Plugin { .. } => Need::Nothing,
-        };
-        match self.reach(job.session(), need, &line.stop).await {
-            Ok(Reached::Here(own, _pass)) => own.call(job, hold, line).await,
-            Ok(Reached::There(opened)) => opened.call(job, hold, line).boxed().await,
-            Err(cause) => Settled::unstarted(hold, cause).await,
-        }
+    fn call(&self, job: Job, hold: Hold, line: Line) -> BoxFuture<'_, Settled> {
+        Box::pin(async move {
+            let need = match &job.target {
+                Target::Builtin(capability) => Need::Builtin(capability, &job.tool.spec.name),
+                Target::Connector(connector) => self.need_of_connector(&job.origin, connector),
+                Target::Plugin { .. } if job.tool.needs_workspace => Need::Sandbox,
+                Target::Plugin { .. } => Need::Nothing,
+            };
+            match self.reach(job.session(), need, &line.stop).await {
+                Ok(Reached::Here(own, _pass)) => own.call(job, hold, line).await,
+                Ok(Reached::There(opened)) => opened.call(job, hold, line).boxed().await,
+                Err(cause) => Settled::unstarted(hold, cause).await,
+            }
+        })
     }
 
     fn is_full_for(&self, account: &AccountId, tool: &Source) -> bool {

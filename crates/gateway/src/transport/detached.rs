@@ -14,8 +14,8 @@ pub(crate) struct Detached<'a, T: Send + 'static> {
 }
 
 impl<'a, T: Send + 'static> Detached<'a, T> {
-    pub fn new(work: impl Future<Output = T> + Send + 'static, tasks: &'a TaskTracker) -> Self {
-        Self { work: Some(Box::pin(work)), tasks }
+    pub fn new(work: BoxFuture<'static, T>, tasks: &'a TaskTracker) -> Self {
+        Self { work: Some(work), tasks }
     }
 
     /// Moves the work to a task now, and hands its result to `then`.

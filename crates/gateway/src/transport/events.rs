@@ -1,10 +1,11 @@
 //! A reply as server-sent events: the queue that a request writes to, and the body that reads it.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -13,7 +14,7 @@ use bytes::Bytes;
 use http::HeaderValue;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http_body::Frame;
-use tokio::sync::mpsc;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, Interval, interval_at};
 use tollgate_dispatch::{Cause, Stop};
 
@@ -35,27 +36,24 @@ pub(crate) fn event(write: impl FnOnce(&mut Vec<u8>)) -> Bytes {
     out.into()
 }
 
+/// Most requests never send on it, so it is lighter than a channel.
 #[derive(Default)]
-struct Backlog {
-    bytes: AtomicUsize,
-    opened: AtomicBool,
+struct Queue {
+    /// `None` ends the stream.
+    events: VecDeque<Option<Bytes>>,
+    bytes: usize,
+    is_open: bool,
+    is_abandoned: bool,
+    reader: Option<Waker>,
 }
 
 /// Where a request's messages go. The first one turns its reply into a stream.
-pub(crate) struct Outbox {
-    /// `None` ends the stream.
-    events: mpsc::UnboundedSender<Option<Bytes>>,
-    backlog: Arc<Backlog>,
-}
+pub(crate) struct Outbox(Arc<Mutex<Queue>>);
 
 impl Outbox {
     pub fn new() -> (Self, Inbox) {
-        let (events, receiver) = mpsc::unbounded_channel();
-        let backlog = Arc::<Backlog>::default();
-        (
-            Self { events, backlog: backlog.clone() },
-            Inbox { events: receiver, backlog, first: None },
-        )
+        let queue = Arc::<Mutex<Queue>>::default();
+        (Self(queue.clone()), Inbox(queue))
     }
 
     /// Begins the stream with no message yet.
@@ -64,12 +62,12 @@ impl Outbox {
     }
 
     pub fn is_open(&self) -> bool {
-        self.backlog.opened.load(Ordering::Relaxed)
+        self.0.lock().is_open
     }
 
     /// Says whether the client can still get it.
     pub fn offer(&self, message: &impl serde::Serialize) -> bool {
-        if self.backlog.bytes.load(Ordering::Relaxed) > MAX_BACKLOG_BYTES {
+        if self.0.lock().bytes > MAX_BACKLOG_BYTES {
             tollgate_telemetry::metrics::queue_refused("stream_backlog");
             return false;
         }
@@ -77,13 +75,31 @@ impl Outbox {
     }
 
     pub fn push(&self, event: Bytes) -> bool {
-        self.backlog.opened.store(true, Ordering::Relaxed);
-        self.backlog.bytes.fetch_add(event.len(), Ordering::Relaxed);
-        self.events.send(Some(event)).is_ok()
+        self.send(Some(event))
     }
 
     pub fn close(&self) {
-        let _ = self.events.send(None);
+        self.send(None);
+    }
+
+    fn send(&self, event: Option<Bytes>) -> bool {
+        let mut queue = self.0.lock();
+        queue.is_open |= event.is_some();
+        if queue.is_abandoned {
+            return false;
+        }
+        queue.bytes += event.as_ref().map_or(0, Bytes::len);
+        queue.events.push_back(event);
+        if let Some(reader) = queue.reader.take() {
+            reader.wake();
+        }
+        true
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        self.close();
     }
 }
 
@@ -98,16 +114,31 @@ impl Drop for HangUp {
     }
 }
 
-pub(crate) struct Inbox {
-    events: mpsc::UnboundedReceiver<Option<Bytes>>,
-    backlog: Arc<Backlog>,
-    first: Option<Option<Bytes>>,
+pub(crate) struct Inbox(Arc<Mutex<Queue>>);
+
+impl Drop for Inbox {
+    fn drop(&mut self) {
+        let queue = &mut *self.0.lock();
+        *queue = Queue { is_open: queue.is_open, is_abandoned: true, ..Queue::default() };
+    }
 }
 
 impl Inbox {
     /// Waits until the stream has begun.
-    pub async fn opened(&mut self) {
-        self.first = self.events.recv().await;
+    pub async fn opened(&self) {
+        poll_fn(|context| self.poll_filled(context).map(drop)).await;
+    }
+
+    fn poll_filled(&self, context: &mut Context<'_>) -> Poll<MutexGuard<'_, Queue>> {
+        let mut queue = self.0.lock();
+        if !queue.events.is_empty() {
+            return Poll::Ready(queue);
+        }
+        match &mut queue.reader {
+            Some(reader) => reader.clone_from(context.waker()),
+            reader => *reader = Some(context.waker().clone()),
+        }
+        Poll::Pending
     }
 
     pub fn into_response(self, hang_up: HangUp) -> Response {
@@ -141,15 +172,11 @@ impl http_body::Body for Events {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let Self { inbox, heartbeat, hang_up } = self.get_mut();
-        let next = match inbox.first.take() {
-            Some(first) => Poll::Ready(first),
-            None => inbox.events.poll_recv(context).map(Option::flatten),
-        };
+        let next = inbox.poll_filled(context).map(|mut queue| {
+            queue.events.pop_front().flatten().inspect(|event| queue.bytes -= event.len())
+        });
         Poll::Ready(match next {
-            Poll::Ready(Some(event)) => {
-                inbox.backlog.bytes.fetch_sub(event.len(), Ordering::Relaxed);
-                Some(Ok(Frame::data(event)))
-            }
+            Poll::Ready(Some(event)) => Some(Ok(Frame::data(event))),
             Poll::Ready(None) => {
                 hang_up.0 = None;
                 None

@@ -6,7 +6,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::response::Response;
@@ -22,6 +22,7 @@ use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tollgate_egress::Rounds;
 
 use super::problem::Problem;
 use super::sendfile::Sending;
@@ -137,14 +138,15 @@ where
             .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(Watched::new(stream, phase.clone())), service);
         let mut closing = pin!(self.closing.cancelled().fuse());
-        poll_fn(|context| {
+        let mut serve = |context: &mut Context<'_>| {
             if closing.poll_unpin(context).is_ready() {
                 Pin::new(&mut connection).graceful_shutdown();
             }
             let has_ended = connection.poll_unpin(context).is_ready();
             if has_ended || phase.is_head_sent() { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
+        };
+        let rounds = Rounds::default();
+        poll_fn(|task| rounds.poll(task, &mut serve)).await;
         // An idle connection just closes: a 408 could be taken for the answer to a request that is on its way.
         let mut watched = connection.into_parts().io.into_inner();
         if watched.has_stalled {

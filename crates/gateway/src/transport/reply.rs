@@ -63,11 +63,12 @@ async fn answer(visit: &Arc<Visit>, message: Message) -> Option<Answer> {
     }
 }
 
-pub(super) async fn to_body(visit: Arc<Visit>, mut inbox: Inbox, body: Body) -> Response {
+pub(super) async fn to_body(visit: Arc<Visit>, inbox: Inbox, body: Body) -> Response {
     let is_array = matches!(body, Body::Batch(_));
     let mut hang_up = HangUp(visit.hang_up.clone());
     let own = visit.clone();
-    let work = async move {
+    // Allocated first, so that its kilobytes are not built on the stack and copied.
+    let work = Box::write(Box::new_uninit(), async move {
         match body {
             Body::One(message) => Vec::from_iter(answer(&own, message).await),
             Body::Batch(messages) => {
@@ -75,8 +76,8 @@ pub(super) async fn to_body(visit: Arc<Visit>, mut inbox: Inbox, body: Body) -> 
                 join_all(answers).await.into_iter().flatten().collect()
             }
         }
-    };
-    let mut work = Detached::new(work, &visit.shared.tasks);
+    });
+    let mut work = Detached::new(Box::into_pin(work), &visit.shared.tasks);
     let streamed = visit.clone();
     let finish_stream = move |answers: Vec<Answer>| {
         for answer in answers {
