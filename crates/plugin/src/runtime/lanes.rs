@@ -1,13 +1,14 @@
 //! Where a call runs.
 //!
-//! A quick call runs on the thread that asked for it. One that waits, or outlasts two ticks, moves
+//! A quick call runs on the thread that asked for it, and unless it is brief, lets the other
+//! requests of that thread go first. One that waits, or outlasts two ticks, moves
 //! to a thread of its own at low priority, where the kernel can preempt even a single long
 //! instruction. An account's threads take turns, so that no more of them compete than there are
 //! cores, however many calls it makes.
 
 use std::io;
 use std::os::unix::thread::JoinHandleExt;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Arc, Once};
 use std::task::Poll;
 use std::thread::{self, JoinHandle};
@@ -25,6 +26,8 @@ use wasmtime::Engine;
 use super::Shares;
 use super::ticker::{TICK, Ticker};
 
+/// About what the rest of a call costs its serving thread.
+const BRIEF: Duration = Duration::from_micros(100);
 const NICENESS: i32 = 5;
 /// A call that has used this much of a core gives way to every other call.
 const HOG_AFTER: Duration = Duration::from_millis(250);
@@ -49,7 +52,10 @@ pub(crate) struct Job<T> {
 
 /// Whether a tool's recent calls were quick. Those of a slow one start on their own threads, so a
 /// flood of them does not cost the serving threads two ticks each.
-pub(crate) struct Pace(AtomicU8);
+pub(crate) struct Pace {
+    slowness: AtomicU8,
+    was_brief: AtomicBool,
+}
 
 impl Pace {
     /// Two slow calls close together reach it; one that was merely preempted does not.
@@ -57,29 +63,38 @@ impl Pace {
 
     /// A first call pays for page faults and memory images, so it counts as slow.
     pub(crate) fn new() -> Self {
-        Self(AtomicU8::new(Self::SLOW))
+        Self { slowness: AtomicU8::new(Self::SLOW), was_brief: AtomicBool::new(false) }
     }
 
     fn is_quick(&self) -> bool {
-        self.0.load(Ordering::Relaxed) < Self::SLOW
+        self.slowness.load(Ordering::Relaxed) < Self::SLOW
     }
 
-    fn record(&self, quick: bool) {
+    /// `took` is `None` for a call that did not end.
+    fn record(&self, took: Option<Duration>) {
+        self.was_brief.store(took.is_some_and(|took| took < BRIEF), Ordering::Relaxed);
+        let quick = took.is_some_and(|took| took < TICK);
         let next = |score: u8| if quick { score.checked_sub(1) } else { Some((score + 5).min(16)) };
-        self.0.try_update(Ordering::Relaxed, Ordering::Relaxed, next).ok();
+        self.slowness.try_update(Ordering::Relaxed, Ordering::Relaxed, next).ok();
     }
 }
 
 pub(crate) struct Lanes {
     ticker: Ticker,
     cores: Shares,
+    serving_threads: Shares,
 }
 
 impl Lanes {
     pub(super) fn new(engine: &Engine) -> io::Result<Self> {
         let cores = thread::available_parallelism()?.get() as u32;
         // Between accounts, the kernel decides.
-        Ok(Self { ticker: Ticker::start(engine.clone())?, cores: Shares::new(u32::MAX, cores) })
+        let turns = || Shares::new(u32::MAX, cores);
+        Ok(Self {
+            ticker: Ticker::start(engine.clone())?,
+            cores: turns(),
+            serving_threads: turns(),
+        })
     }
 
     /// Returns only once the job's work has ended and been dropped.
@@ -91,9 +106,18 @@ impl Lanes {
     ) -> Result<T, Halted> {
         let here = !job.blocks && pace.is_quick();
         if here {
+            // Calls that queued in the scheduler could not be refused, and all others would wait behind them.
+            let mut _turn = None;
+            if !pace.was_brief.load(Ordering::Relaxed) {
+                _turn = Some(self.serving_threads.take(&job.account, 1).await);
+                tokio::task::yield_now().await;
+            }
+            if stop.is_cancelled() {
+                return Err(Halted::Stopped);
+            }
             let (began, _ticking) = (Instant::now(), self.ticker.wind());
             let output = (&mut job.work).now_or_never();
-            pace.record(output.is_some() && began.elapsed() < TICK);
+            pace.record(output.is_some().then(|| began.elapsed()));
             if let Some(output) = output {
                 return Ok(output);
             }
@@ -104,7 +128,7 @@ impl Lanes {
         let watcher = tokio::spawn(self.clone().watch(job, halt.clone()));
         let ended = watcher.await.unwrap_or_else(|error| Err(Halted::Broke(error.into())));
         if !here {
-            pace.record(matches!(ended, Ok((_, took)) if took < TICK));
+            pace.record(ended.as_ref().ok().map(|(_, took)| *took));
         }
         ended.map(|(output, _)| output)
     }
@@ -203,4 +227,31 @@ fn interrupt(thread: &JoinHandle<()>) {
     // SAFETY: while its handle is held, the thread is neither joined nor detached, so its id is
     // valid even if it has ended.
     unsafe { libc::pthread_kill(thread.as_pthread_t(), libc::SIGURG) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_flood_of_quick_calls_lets_other_tasks_go_first() {
+        let lanes = Arc::new(Lanes::new(&Engine::default()).unwrap());
+        let (pace, ran) = (Arc::new(Pace::new()), Arc::new(AtomicU8::new(0)));
+        (0..Pace::SLOW).for_each(|_| pace.record(Some(BRIEF)));
+        let flood = (0..20).map(|_| {
+            let (lanes, pace, ran) = (lanes.clone(), pace.clone(), ran.clone());
+            let work = async move {
+                thread::sleep(BRIEF);
+                ran.fetch_add(1, Ordering::SeqCst);
+            };
+            let (account, deadline) = ("acme".parse().unwrap(), Instant::now() + HOG_AFTER * 100);
+            let job = Job { work: work.boxed(), account, deadline, blocks: false };
+            tokio::spawn(
+                async move { lanes.run(job, &pace, &CancellationToken::new()).await.is_ok() },
+            )
+        });
+        let (flood, seen) = (futures::future::try_join_all(flood), ran.clone());
+        assert_eq!(tokio::spawn(async move { seen.load(Ordering::SeqCst) }).await.unwrap(), 0);
+        assert_eq!(flood.await.unwrap(), [true; 20]);
+    }
 }

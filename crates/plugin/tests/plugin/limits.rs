@@ -63,13 +63,16 @@ async fn a_stop_ends_a_guest_that_spins_or_sleeps() {
 #[tokio::test]
 async fn a_tool_that_was_quick_leaves_the_serving_thread_when_it_spins() {
     let plugin = limited("").await;
-    // Only a call that runs on this thread can finish without waiting.
-    while futures::poll!(pin!(plugin.call("spin", json!({"forever": false})))).is_pending() {
+    // Only a call that runs on this thread can finish while no other task runs. It may yield once.
+    async fn waits(mut call: impl Future + Unpin) -> bool {
+        futures::poll!(&mut call).is_pending() && futures::poll!(&mut call).is_pending()
+    }
+    while waits(pin!(plugin.call("spin", json!({"forever": false})))).await {
         plugin.call("spin", json!({"forever": false})).await.unwrap();
     }
     let call = call_by("acme");
     let mut spinning = pin!(plugin.call_as(&call, None, "spin", json!({"forever": true})));
-    assert!(futures::poll!(&mut spinning).is_pending());
+    assert!(waits(&mut spinning).await);
     call.stop.cancel();
     assert_eq!(spinning.await, Err(Failure::Stopped));
 }
