@@ -39,6 +39,7 @@ fn prepare(node: &mut Channel, request: Prepare) -> io::Result<(TcpListener, Pro
     }
     sys::unshare_network_and_cgroups().to("create a network namespace")?;
     confine::become_sandbox_user()?;
+    confine::withhold_capabilities()?;
     let image = request.image.map(|source| open(node, &source, mounts::READ_ONLY)).transpose()?;
     let procfs = root::prepare(image)?;
     rustix::system::sethostname(root::HOSTNAME.as_bytes())?;

@@ -34,6 +34,18 @@ pub fn become_sandbox_user() -> io::Result<()> {
     set_thread_res_uid(user, user, user).to("take the sandbox's user")
 }
 
+/// No program that this process runs can gain one. It keeps its own until it is confined.
+pub fn withhold_capabilities() -> io::Result<()> {
+    for bit in 0..u64::BITS {
+        match remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
+            // Past the last capability that this kernel has.
+            Err(rustix::io::Errno::INVAL) => break,
+            removed => removed.to("drop capabilities")?,
+        }
+    }
+    Ok(())
+}
+
 /// The kernel counts processes for each user namespace, so this limit needs no cgroup.
 pub fn max_processes(spec: &Spec) -> u64 {
     within_hard_limit(Resource::Nproc, spec.processes.saturating_add(OWN_PROCESSES))
@@ -57,13 +69,6 @@ pub fn confine(claim: &Claim) -> io::Result<bool> {
         }
     }
 
-    for bit in 0..u64::BITS {
-        match remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
-            // Past the last capability that this kernel has.
-            Err(rustix::io::Errno::INVAL) => break,
-            removed => removed.to("drop capabilities")?,
-        }
-    }
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     set_no_new_privs(true)?;
