@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{BUSY, plugin};
 use crate::client::Connection;
-use crate::load::{Load, Until, percentile};
+use crate::load::{Load, Until, contest, percentile};
 use crate::node::Node;
 use crate::offer::offer;
 use crate::report::{self, mib};
@@ -50,14 +50,15 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         refusal: Some("-32029"),
         ..Load::new(10, until, &[])
     };
-    let alone = quiet.repeat(&echo).await?;
-    let (beside, _) = tokio::try_join!(quiet.repeat(&echo), flood.repeat(&flooder))?;
-    report::ratio(
-        "A quiet tenant's p99 beside a flood at 10x its limit",
-        beside.p99,
-        alone.p99,
-        2.0,
-    );
+    let mut pairs = Vec::new();
+    for _ in 0..3 {
+        let alone = quiet.repeat(&echo).await?;
+        let (beside, _) = tokio::try_join!(quiet.repeat(&echo), flood.repeat(&flooder))?;
+        pairs.push((beside.p99, alone.p99));
+    }
+    pairs.sort_by_key(|(beside, alone)| beside.as_nanos() * 1000 / alone.as_nanos());
+    let (beside, alone) = pairs[1];
+    report::ratio("A quiet tenant's p99 beside a flood at 10x its limit", beside, alone, 2.0);
 
     let (watched, until) = ([&node.server], Until::Time(options.span()));
     let peak = Load::new(BUSY, until, &watched).repeat(&echo).await?;
@@ -82,7 +83,10 @@ async fn overload(options: &Options) -> anyhow::Result<()> {
     let node = Node::start(options).await?;
     let add = plugin::adder(&node, "math_slow_add").await?;
     let watched = [&node.server];
-    let full = Load::new(BUSY, Until::Time(options.span()), &watched).repeat(&add).await?;
+    let load = Load::new(BUSY, Until::Time(options.span()), &watched);
+    // A new plugin starts slowly, and a peak that is too low would make for too light a load.
+    load.repeat(&add).await?;
+    let [full] = contest([(load, &|_| add.clone())]).await?;
     let (peak, before) = (full.rate(), node.server.cpu());
     let mut answers = offer(&add, 3.0 * peak, options.span() * 5).await?;
     let goodput = answers.right.len() as f64 / answers.took.as_secs_f64();

@@ -15,6 +15,9 @@ const BUBBLEWRAP: [&str; 9] =
     ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"];
 const PACE: Duration = Duration::from_millis(50);
 const LIVE: u64 = 1000;
+/// Those of them that are made at that pace.
+const PACED: u64 = 100;
+const TURNS: u64 = 5;
 /// Enough that none is at its cap on live sandboxes.
 const ACCOUNTS: u64 = 8;
 
@@ -36,34 +39,39 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     }
     let in_workspace =
         |number: u64| asks[(number % ACCOUNTS) as usize].with("x-chat-id", &number.to_string());
-    let warm = latency(&in_workspace(0), 1000).await?;
-    report::ratio(
-        "Warm `bash_tool`, against a bare `bash -c`",
-        warm,
-        peers::shell(&[], 1000)?,
-        2.0,
-    );
+    let (warm, bare) = beside_bash(&in_workspace(0)).await?;
+    report::ratio("Warm `bash_tool`, against a bare `bash -c`", warm, bare, 2.0);
     report::figure(
         "One sync of this disk, of which a call needs two",
         report::time(peers::sync()?),
     );
 
-    let paced = Load { pace: PACE, ..Load::new(1, Until::Calls(60), &[]) };
-    let first = paced.run(|number| in_workspace(number + 1)).await?.p50;
-    let once = |_| peers::shell(&BUBBLEWRAP, 1).inspect(|took| sleep(PACE.saturating_sub(*took)));
-    let mut times = (0..60).map(once).collect::<anyhow::Result<Vec<_>>>()?;
+    // They take turns, so that the machine's drift falls on both alike.
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    let paced = Load { pace: PACE, ..Load::new(1, Until::Calls(PACED / TURNS), &[]) };
+    for turn in 0..TURNS {
+        ours.push(paced.run(|number| in_workspace(1 + turn * PACED / TURNS + number)).await?.p50);
+        let once =
+            |_| peers::shell(&BUBBLEWRAP, 1).inspect(|took| sleep(PACE.saturating_sub(*took)));
+        let mut times = (0..PACED / TURNS).map(once).collect::<anyhow::Result<Vec<_>>>()?;
+        theirs.push(percentile(&mut times, 50));
+    }
     report::ratio(
         "A new workspace's first call, 20 a second, against bubblewrap at that pace",
-        first,
-        percentile(&mut times, 50),
+        percentile(&mut ours, 50),
+        percentile(&mut theirs, 50),
         1.0,
     );
-    let bubblewrap = peers::shell(&BUBBLEWRAP, 100)?;
-    let burst = Load::new(1, Until::Calls(LIVE - 61), &[])
-        .run(|number| in_workspace(number + 61))
-        .await?
-        .p50;
-    report::ratio("The same, back to back", burst, bubblewrap, 1.0);
+    let (mut ours, mut theirs, each) = (Vec::new(), Vec::new(), (LIVE - PACED) / TURNS);
+    for turn in 0..TURNS {
+        // Until the node has stopped making sandboxes ahead of need.
+        sleep(Duration::from_secs(1));
+        theirs.push(peers::shell(&BUBBLEWRAP, 50)?);
+        let burst = Load::new(1, Until::Calls(each), &[]);
+        ours.push(burst.run(|number| in_workspace(1 + PACED + turn * each + number)).await?.p50);
+    }
+    let [ours, theirs] = [ours, theirs].map(|mut times| percentile(&mut times, 50));
+    report::ratio("The same, back to back", ours, theirs, 1.0);
 
     let each = (node.server.descendants_memory() + node.server.memory()) / LIVE;
     report::at_most(
@@ -72,11 +80,22 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         2.0,
         " MiB",
     );
+    let (among, bare_now) = beside_bash(&in_workspace(0)).await?;
     report::ratio(
-        "The warm call among them, against alone",
-        latency(&in_workspace(0), 1000).await?,
-        warm,
+        "The warm call among them, against alone, scaled by the change in a bare `bash -c`",
+        among,
+        warm.mul_f64(bare_now.div_duration_f64(bare)),
         1.1,
     );
     Ok(())
+}
+
+/// The median times of the call and of a bare `bash -c`, which take turns.
+async fn beside_bash(ask: &Ask) -> anyhow::Result<(Duration, Duration)> {
+    let (mut ours, mut bare) = (Vec::new(), Vec::new());
+    for _ in 0..21 {
+        ours.push(latency(ask, 50).await?);
+        bare.push(peers::shell(&[], 50)?);
+    }
+    Ok((percentile(&mut ours, 50), percentile(&mut bare, 50)))
 }
