@@ -105,22 +105,8 @@ impl Lanes {
         stop: &CancellationToken,
     ) -> Result<T, Halted> {
         let here = !job.blocks && pace.is_quick();
-        if here {
-            // Calls that queued in the scheduler could not be refused, and all others would wait behind them.
-            let mut _turn = None;
-            if !pace.was_brief.load(Ordering::Relaxed) {
-                _turn = Some(self.serving_threads.take(&job.account, 1).await);
-                tokio::task::yield_now().await;
-            }
-            if stop.is_cancelled() {
-                return Err(Halted::Stopped);
-            }
-            let (began, _ticking) = (Instant::now(), self.ticker.wind());
-            let output = (&mut job.work).now_or_never();
-            pace.record(output.is_some().then(|| began.elapsed()));
-            if let Some(output) = output {
-                return Ok(output);
-            }
+        if here && let Some(output) = self.run_here(&mut job, pace, stop).await? {
+            return Ok(output);
         }
         let halt = stop.child_token();
         // The watcher is a task, so the guest is halted even if this future is dropped.
@@ -131,6 +117,34 @@ impl Lanes {
             pace.record(ended.as_ref().ok().map(|(_, took)| *took));
         }
         ended.map(|(output, _)| output)
+    }
+
+    /// Gives no output if the job has to go on elsewhere.
+    async fn run_here<T>(
+        &self,
+        job: &mut Job<T>,
+        pace: &Pace,
+        stop: &CancellationToken,
+    ) -> Result<Option<T>, Halted> {
+        let (mut _turn, mut cpu_before) = (None, None);
+        if !pace.was_brief.load(Ordering::Relaxed) {
+            // Calls that queued in the scheduler could not be refused, and would delay all others.
+            _turn = Some(self.serving_threads.take(&job.account, 1).await);
+            tokio::task::yield_now().await;
+            if stop.is_cancelled() {
+                return Err(Halted::Stopped);
+            }
+            // It costs a system call, which a brief call is spared.
+            cpu_before = Some(cpu_time());
+        }
+        let (began, _ticking) = (Instant::now(), self.ticker.wind());
+        let output = (&mut job.work).now_or_never();
+        let elapsed = began.elapsed();
+        let took = cpu_before.map_or(elapsed, |before| cpu_time().saturating_sub(before));
+        // On a busy machine ticks also pass while the guest is off its core, through no fault of its own.
+        let was_preempted = elapsed >= TICK && took < TICK;
+        pace.record((output.is_some() || was_preempted).then_some(took));
+        Ok(output)
     }
 
     /// Runs the job on a new thread, and halts it at its deadline or when `halt` says so.
