@@ -10,6 +10,7 @@ use crate::process::Server;
 
 /// So that a mistake in a scenario cannot load the machine without end.
 const LONGEST: Duration = Duration::from_secs(1800);
+const TURNS: u32 = 24;
 
 #[derive(Clone, Copy)]
 pub enum Until {
@@ -56,22 +57,46 @@ impl<'a> Load<'a> {
 
     /// `ask` gives the request with each number.
     pub async fn run(self, ask: impl Fn(u64) -> Ask) -> anyhow::Result<Measured> {
+        let mut run = Run::open(self, &ask).await?;
+        run.go_on(self.until).await?;
+        Ok(run.measured())
+    }
+}
+
+/// A load's connections, and what has been measured on them so far.
+struct Run<'a> {
+    load: Load<'a>,
+    ask: &'a dyn Fn(u64) -> Ask,
+    connections: Vec<Connection>,
+    sent: Cell<u64>,
+    latencies: RefCell<Vec<Duration>>,
+    took: Duration,
+    cpu: Duration,
+}
+
+impl<'a> Run<'a> {
+    async fn open(load: Load<'a>, ask: &'a dyn Fn(u64) -> Ask) -> anyhow::Result<Self> {
         let mut connections = Vec::new();
-        for number in 0..self.connections {
+        for number in 0..load.connections {
             connections.push(Connection::open(ask(number as u64).address).await?);
         }
-        let (span, most) = match self.until {
+        let (sent, latencies, took, cpu) = Default::default();
+        Ok(Self { load, ask, connections, sent, latencies, took, cpu })
+    }
+
+    async fn go_on(&mut self, until: Until) -> anyhow::Result<()> {
+        let Self { load, ask, connections, sent, latencies, .. } = self;
+        let (span, most) = match until {
             Until::Time(span) => (span, u64::MAX),
-            Until::Calls(calls) => (LONGEST, calls),
+            Until::Calls(calls) => (LONGEST, sent.get() + calls),
         };
-        let cpu = || self.watched.iter().map(|server| server.cpu()).sum::<Duration>();
-        let (sent, latencies, cpu_before, began) =
-            (Cell::new(0), RefCell::new(Vec::new()), cpu(), Instant::now());
+        let cpu = || load.watched.iter().map(|server| server.cpu()).sum::<Duration>();
+        let (cpu_before, began) = (cpu(), Instant::now());
         try_join_all(connections.iter_mut().map(async |connection| {
             let mut next = tokio::time::Instant::now();
             while sent.get() < most && began.elapsed() < span {
                 let (ask, at) = (ask(sent.replace(sent.get() + 1)), Instant::now());
-                let is_right = match self.refusal {
+                let is_right = match load.refusal {
                     None => connection.checked(ask).await.map(|_| true)?,
                     Some(refusal) => {
                         let (response, is_right) = connection.send(ask).await?;
@@ -85,24 +110,24 @@ impl<'a> Load<'a> {
                     }
                 };
                 latencies.borrow_mut().extend(is_right.then(|| at.elapsed()));
-                if !self.pace.is_zero() {
-                    next += self.pace;
+                if !load.pace.is_zero() {
+                    next += load.pace;
                     tokio::time::sleep_until(next).await;
                 }
             }
             anyhow::Ok(())
         }))
         .await?;
-        let (took, mut latencies) = (began.elapsed(), latencies.into_inner());
+        self.took += began.elapsed();
+        self.cpu += cpu() - cpu_before;
+        Ok(())
+    }
+
+    fn measured(self) -> Measured {
+        let mut latencies = self.latencies.into_inner();
         let calls = latencies.len() as u64;
         let (p50, p99) = (percentile(&mut latencies, 50), percentile(&mut latencies, 99));
-        Ok(Measured {
-            calls,
-            took,
-            p50,
-            p99,
-            cpu: (cpu() - cpu_before).div_f64(calls.max(1) as f64),
-        })
+        Measured { calls, took: self.took, p50, p99, cpu: self.cpu.div_f64(calls.max(1) as f64) }
     }
 }
 
@@ -116,19 +141,29 @@ pub async fn latency(ask: &Ask, count: u64) -> anyhow::Result<Duration> {
     Ok(Load::new(1, Until::Calls(count), &[]).repeat(ask).await?.p50)
 }
 
-/// The middle of three runs of each contestant, by CPU per call. They take turns, so that the
-/// machine's drift falls on all alike.
+/// The contestants take turns, so that the machine's drift falls on all alike. Every turn counts.
 pub async fn contest<const N: usize>(
     contestants: [(Load<'_>, &dyn Fn(u64) -> Ask); N],
 ) -> anyhow::Result<[Measured; N]> {
-    let mut runs = [const { Vec::new() }; N];
-    for _ in 0..3 {
-        for ((load, ask), own) in contestants.iter().zip(&mut runs) {
-            own.push(load.run(ask).await?);
+    let mut runs = try_join_all(contestants.map(|(load, ask)| Run::open(load, ask))).await?;
+    for _ in 0..TURNS {
+        for run in &mut runs {
+            run.go_on(run.load.until).await?;
         }
     }
-    Ok(runs.map(|mut own| {
-        own.sort_by_key(|measured| measured.cpu);
-        own[1]
+    Ok(std::array::from_fn(|_| runs.remove(0).measured()))
+}
+
+/// The median of each side, over `turns` of a measurement that gives one of each.
+pub async fn medians<const N: usize>(
+    turns: u64,
+    mut measure: impl AsyncFnMut(u64) -> anyhow::Result<[Duration; N]>,
+) -> anyhow::Result<[Duration; N]> {
+    let mut all = Vec::new();
+    for turn in 0..turns {
+        all.push(measure(turn).await?);
+    }
+    Ok(std::array::from_fn(|side| {
+        percentile(&mut Vec::from_iter(all.iter().map(|it| it[side])), 50)
     }))
 }

@@ -32,8 +32,8 @@ pub struct Options {
     /// The mcp-proxy binary
     #[arg(long, default_value = "mcp-proxy")]
     mcp_proxy: PathBuf,
-    /// How long each load lasts
-    #[arg(long, default_value_t = 3.0)]
+    /// How long each of a load's 24 turns lasts
+    #[arg(long, default_value_t = 0.5)]
     seconds: f64,
     /// How many calls `endurance` makes
     #[arg(long, default_value_t = 10_000_000)]
@@ -41,7 +41,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn span(&self) -> Duration {
+    pub fn turn(&self) -> Duration {
         Duration::from_secs_f64(self.seconds)
     }
 }

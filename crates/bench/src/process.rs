@@ -1,7 +1,9 @@
 //! The servers under test as processes: starting them, and reading their CPU and memory.
 
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -15,8 +17,13 @@ pub fn allow_many_connections() -> std::io::Result<()> {
     Ok(rustix::process::setrlimit(Resource::Nofile, limit)?)
 }
 
+/// Never the same one twice, and below the ports that the kernel gives to outgoing connections, so
+/// that it is still free when a server starts on it.
 pub fn free_address() -> std::io::Result<SocketAddr> {
-    std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()
+    static UNTRIED: Mutex<Range<u16>> = Mutex::new(20_000..32_768);
+    let mut untried = UNTRIED.lock().expect("nothing panics under it");
+    let free = untried.find_map(|port| std::net::TcpListener::bind(("127.0.0.1", port)).ok());
+    free.ok_or(std::io::ErrorKind::AddrInUse)?.local_addr()
 }
 
 /// Stopped when it is dropped.

@@ -41,6 +41,7 @@ pub async fn start() -> anyhow::Result<Server> {
 pub async fn serve(address: &str) -> anyhow::Result<ExitCode> {
     let socket = tokio::net::TcpSocket::new_v4()?;
     socket.set_nodelay(true)?;
+    socket.set_reuseaddr(true)?;
     socket.bind(address.parse()?)?;
     let listener = socket.listen(4096)?;
     loop {

@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
     let (upstream, postgres) = (upstream::start().await?, Postgres::start());
-    let until = Until::Time(options.span());
+    let until = Until::Time(options.turn());
     let single = Node::start(options).await?;
     let (own, alone) = (single.many_proxied(ACCOUNTS, upstream.address).await?, [&single.server]);
 

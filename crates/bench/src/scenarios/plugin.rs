@@ -31,7 +31,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     let (nginx, node) = (peers::nginx(upstream.address).await?, Node::start(options).await?);
     let add = adder(&node, "math_add").await?;
     let servers = [[&nginx.server], [&node.server]];
-    let load = |which: usize| Load::new(BUSY, Until::Time(options.span()), &servers[which]);
+    let load = |which: usize| Load::new(BUSY, Until::Time(options.turn()), &servers[which]);
     let [floor, ours] =
         contest([(load(0), &|_| nginx.echo.clone()), (load(1), &|_| add.clone())]).await?;
     report::load("A plugin call, 64 connections", &ours);

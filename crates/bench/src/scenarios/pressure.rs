@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::{BUSY, plugin};
 use crate::client::Connection;
-use crate::load::{Load, Until, contest, percentile};
+use crate::load::{Load, Until, contest, medians, percentile};
 use crate::node::Node;
-use crate::offer::offer;
+use crate::offer::{Answers, Offer};
 use crate::report::{self, mib};
 use crate::{Options, upstream};
 
@@ -43,28 +43,25 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
 
     let flooder = node.proxied("loud", upstream.address).await?;
     node.put("/v1/accounts/loud/gateways/main", json!({"capabilities": ["up"], "rate_limit": {"per_minute": 60 * FLOODERS_LIMIT_PER_SECOND}})).await?;
-    let until = Until::Time(options.span() * 2);
+    let until = Until::Time(options.turn() * 4);
     let quiet = Load { pace: Duration::from_millis(3), ..Load::new(1, until, &[]) };
     let flood = Load {
         pace: Duration::from_millis(1000 / FLOODERS_LIMIT_PER_SECOND),
         refusal: Some("-32029"),
         ..Load::new(10, until, &[])
     };
-    let mut pairs = Vec::new();
-    for _ in 0..3 {
-        let alone = quiet.repeat(&echo).await?;
+    let [beside, alone] = medians(9, async |_| {
         let (beside, _) = tokio::try_join!(quiet.repeat(&echo), flood.repeat(&flooder))?;
-        pairs.push((beside.p99, alone.p99));
-    }
-    pairs.sort_by_key(|(beside, alone)| beside.as_nanos() * 1000 / alone.as_nanos());
-    let (beside, alone) = pairs[1];
+        Ok([beside.p99, quiet.repeat(&echo).await?.p99])
+    })
+    .await?;
     report::ratio("A quiet tenant's p99 beside a flood at 10x its limit", beside, alone, 2.0);
 
-    let (watched, until) = ([&node.server], Until::Time(options.span()));
-    let peak = Load::new(BUSY, until, &watched).repeat(&echo).await?;
-    let overloaded = Load { refusal: Some("retry"), ..Load::new(32 * BUSY, until, &watched) }
-        .repeat(&echo)
-        .await?;
+    let (watched, until) = ([&node.server], Until::Time(options.turn() * 2));
+    let crowd = Load { refusal: Some("retry"), ..Load::new(32 * BUSY, until, &watched) };
+    let ask = |_| echo.clone();
+    let [peak, overloaded] =
+        contest([(Load::new(BUSY, until, &watched), &ask), (crowd, &ask)]).await?;
     report::load(
         &format!("2,048 connections, in {:.0} MiB", mib(node.server.memory())),
         &overloaded,
@@ -83,18 +80,23 @@ async fn overload(options: &Options) -> anyhow::Result<()> {
     let node = Node::start(options).await?;
     let add = plugin::adder(&node, "math_slow_add").await?;
     let watched = [&node.server];
-    let load = Load::new(BUSY, Until::Time(options.span()), &watched);
+    let load = Load::new(BUSY, Until::Time(options.turn() * 4), &watched);
     // A new plugin starts slowly, and a peak that is too low would make for too light a load.
     load.repeat(&add).await?;
-    let [full] = contest([(load, &|_| add.clone())]).await?;
-    let (peak, before) = (full.rate(), node.server.cpu());
-    let mut answers = offer(&add, 3.0 * peak, options.span() * 5).await?;
-    let goodput = answers.right.len() as f64 / answers.took.as_secs_f64();
+    let (mut offer, mut answers) = (Offer::new(&add), Answers::default());
+    let [at_peak, overloaded, cpu_at_peak, cpu_overloaded] = medians(7, async |_| {
+        let (peak, cpu) = (load.repeat(&add).await?, node.server.cpu());
+        let (before, span) = (answers.right.len(), options.turn() * 10);
+        let good = offer.send(3.0 * peak.rate(), span, &mut answers).await?;
+        let cpu = (node.server.cpu() - cpu) / (answers.right.len() - before) as u32;
+        Ok([peak.took / peak.calls as u32, span / good, peak.cpu, cpu])
+    })
+    .await?;
+    let peak = at_peak.as_secs_f64().recip();
     let work = format!("Goodput when offered three times its {peak:.0} plugin calls a second");
-    report::at_least(&work, 100.0 * goodput / peak, 80.0, "%");
-    let each = (node.server.cpu() - before).div_f64(answers.right.len() as f64);
+    report::at_least(&work, 100.0 * at_peak.div_duration_f64(overloaded), 80.0, "%");
     let work = "The same for each second of its own CPU, as the client now takes more";
-    report::figure(work, format!("{:.0}%", 100.0 * full.cpu.div_duration_f64(each)));
+    report::figure(work, format!("{:.0}%", 100.0 * cpu_at_peak.div_duration_f64(cpu_overloaded)));
     let [right, refused] = [&mut answers.right, &mut answers.refused].map(|times| {
         let [p50, p99] = [50, 99].map(|percent| report::time(percentile(times, percent)));
         format!("{}, p50 {p50}, p99 {p99}", times.len())

@@ -23,7 +23,7 @@ pub async fn beside_peers(options: &Options) -> anyhow::Result<()> {
     let servers = [[&nginx.server], [&proxy.server], [&node.server]];
     let run = async |connections| {
         let load =
-            |which: usize| Load::new(connections, Until::Time(options.span()), &servers[which]);
+            |which: usize| Load::new(connections, Until::Time(options.turn()), &servers[which]);
         contest([
             (load(0), &|id| nginx.echo.numbered(id)),
             (load(1), &|id| proxy.echo.numbered(id)),
@@ -96,7 +96,7 @@ pub async fn sizes_search_and_tracing(options: &Options) -> anyhow::Result<()> {
     let traced = Node::start_with(options, &sampling).await?;
     let traced_echo = traced.proxied("acme", upstream.address).await?;
     let servers = [[&node.server], [&traced.server]];
-    let load = |which: usize| Load::new(BUSY, Until::Time(options.span()), &servers[which]);
+    let load = |which: usize| Load::new(BUSY, Until::Time(options.turn()), &servers[which]);
     let [off, on] =
         contest([(load(0), &|_| echo.clone()), (load(1), &|_| traced_echo.clone())]).await?;
     report::at_least(

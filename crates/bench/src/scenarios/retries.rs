@@ -25,7 +25,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         echo.with("idempotency-key", &format!("{:032x}", rand::random::<u128>()))
     };
     let watched = [&node.server];
-    let load = Load::new(BUSY, Until::Time(options.span()), &watched);
+    let load = Load::new(BUSY, Until::Time(options.turn()), &watched);
     let [plain, with_key] = contest([(load, &|_| echo.clone()), (load, &keyed)]).await?;
     report::ratio(
         "CPU of a proxied call with a new idempotency key, against none",

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::client::Ask;
-use crate::load::{Load, Until, latency, percentile};
+use crate::load::{Load, Until, latency, medians, percentile};
 use crate::node::Node;
 use crate::report::{self, mib};
 use crate::{Options, peers};
@@ -39,38 +39,32 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     }
     let in_workspace =
         |number: u64| asks[(number % ACCOUNTS) as usize].with("x-chat-id", &number.to_string());
-    let (warm, bare) = beside_bash(&in_workspace(0)).await?;
+    let [warm, bare] = beside_bash(&in_workspace(0)).await?;
     report::ratio("Warm `bash_tool`, against a bare `bash -c`", warm, bare, 2.0);
     report::figure(
         "One sync of this disk, of which a call needs two",
         report::time(peers::sync()?),
     );
 
-    // They take turns, so that the machine's drift falls on both alike.
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     let paced = Load { pace: PACE, ..Load::new(1, Until::Calls(PACED / TURNS), &[]) };
-    for turn in 0..TURNS {
-        ours.push(paced.run(|number| in_workspace(1 + turn * PACED / TURNS + number)).await?.p50);
+    let [ours, theirs] = medians(TURNS, async |turn| {
+        let ours = paced.run(|number| in_workspace(1 + turn * PACED / TURNS + number)).await?;
         let once =
             |_| peers::shell(&BUBBLEWRAP, 1).inspect(|took| sleep(PACE.saturating_sub(*took)));
-        let mut times = (0..PACED / TURNS).map(once).collect::<anyhow::Result<Vec<_>>>()?;
-        theirs.push(percentile(&mut times, 50));
-    }
-    report::ratio(
-        "A new workspace's first call, 20 a second, against bubblewrap at that pace",
-        percentile(&mut ours, 50),
-        percentile(&mut theirs, 50),
-        1.0,
-    );
-    let (mut ours, mut theirs, each) = (Vec::new(), Vec::new(), (LIVE - PACED) / TURNS);
-    for turn in 0..TURNS {
+        let mut theirs = (0..PACED / TURNS).map(once).collect::<anyhow::Result<Vec<_>>>()?;
+        Ok([ours.p50, percentile(&mut theirs, 50)])
+    })
+    .await?;
+    let work = "A new workspace's first call, 20 a second, against bubblewrap at that pace";
+    report::ratio(work, ours, theirs, 1.0);
+    let [ours, theirs] = medians(TURNS, async |turn| {
         // Until the node has stopped making sandboxes ahead of need.
         sleep(Duration::from_secs(1));
-        theirs.push(peers::shell(&BUBBLEWRAP, 50)?);
+        let (theirs, each) = (peers::shell(&BUBBLEWRAP, 50)?, (LIVE - PACED) / TURNS);
         let burst = Load::new(1, Until::Calls(each), &[]);
-        ours.push(burst.run(|number| in_workspace(1 + PACED + turn * each + number)).await?.p50);
-    }
-    let [ours, theirs] = [ours, theirs].map(|mut times| percentile(&mut times, 50));
+        Ok([burst.run(|number| in_workspace(1 + PACED + turn * each + number)).await?.p50, theirs])
+    })
+    .await?;
     report::ratio("The same, back to back", ours, theirs, 1.0);
 
     let each = (node.server.descendants_memory() + node.server.memory()) / LIVE;
@@ -80,7 +74,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         2.0,
         " MiB",
     );
-    let (among, bare_now) = beside_bash(&in_workspace(0)).await?;
+    let [among, bare_now] = beside_bash(&in_workspace(0)).await?;
     report::ratio(
         "The warm call among them, against alone, scaled by the change in a bare `bash -c`",
         among,
@@ -91,11 +85,6 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
 }
 
 /// The median times of the call and of a bare `bash -c`, which take turns.
-async fn beside_bash(ask: &Ask) -> anyhow::Result<(Duration, Duration)> {
-    let (mut ours, mut bare) = (Vec::new(), Vec::new());
-    for _ in 0..21 {
-        ours.push(latency(ask, 50).await?);
-        bare.push(peers::shell(&[], 50)?);
-    }
-    Ok((percentile(&mut ours, 50), percentile(&mut bare, 50)))
+async fn beside_bash(ask: &Ask) -> anyhow::Result<[Duration; 2]> {
+    medians(21, async |_| Ok([latency(ask, 50).await?, peers::shell(&[], 50)?])).await
 }

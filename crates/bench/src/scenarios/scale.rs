@@ -19,7 +19,7 @@ pub async fn accounts(options: &Options) -> anyhow::Result<()> {
     let spread = |number: u64| asks[number as usize % ACCOUNTS].clone();
     Load::new(BUSY, Until::Calls(ACCOUNTS as u64), &[]).run(spread).await?;
     let watched = [&node.server];
-    let load = Load::new(BUSY, Until::Time(options.span()), &watched);
+    let load = Load::new(BUSY, Until::Time(options.turn()), &watched);
     let [hot, many] = contest([(load, &|_| asks[0].clone()), (load, &spread)]).await?;
     report::load("One hot account", &hot);
     report::load("10,000 accounts, each with its own connector", &many);
