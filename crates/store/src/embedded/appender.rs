@@ -49,24 +49,26 @@ impl Appender {
 
     /// Says whether it takes more.
     pub(super) fn serve(&mut self, requests: &mut Vec<Request>) -> Result<bool, StoreError> {
-        let mut rows = Rows::new();
-        for request in &mut *requests {
-            if let Request::Commit(more, _) = request {
-                rows.append(more);
+        let (mut rows, mut committed, mut later) = (Rows::new(), Vec::new(), Vec::new());
+        for request in requests.drain(..) {
+            match request {
+                Request::Commit(more, reply) => {
+                    rows.extend(more);
+                    committed.push(reply);
+                }
+                Request::WhenDrained(write, reply) => later.push((Some(write), reply)),
+                Request::Close(reply) => later.push((None, reply)),
             }
         }
         if !rows.is_empty() {
             self.append(rows)?;
         }
-        for request in requests.extract_if(.., |request| matches!(request, Request::Commit(..))) {
-            let (Request::Commit(_, reply)
-            | Request::WhenDrained(_, reply)
-            | Request::Close(reply)) = request;
+        for reply in committed {
             let _ = reply.send(());
         }
-        for request in requests.drain(..) {
+        for (write, reply) in later {
             self.drain_all()?;
-            let Request::WhenDrained(write, reply) = request else { return Ok(false) };
+            let Some(write) = write else { return Ok(false) };
             self.drain.write(write)?;
             let _ = reply.send(());
         }

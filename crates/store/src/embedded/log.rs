@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 
@@ -33,11 +33,14 @@ impl Log {
     /// The store's own thread.
     pub(super) fn serve(&self, mut queue: mpsc::Receiver<Request>) {
         let mut requests = Vec::new();
-        let mut is_open = self.with(|appender| appender.drain_all().map(|()| true));
+        let with = |work: &mut dyn FnMut(&mut Appender) -> _| {
+            self.with(&mut self.appender.lock(), work) == Ok(true)
+        };
+        let mut is_open = with(&mut |appender| appender.drain_all().map(|()| true));
         while is_open && queue.blocking_recv_many(&mut requests, MAX_QUEUED_JOBS) > 0 {
-            is_open = self.with(|appender| appender.serve(&mut requests));
+            is_open = with(&mut |appender| appender.serve(&mut requests));
         }
-        self.with(|appender| appender.wait().map(|()| false));
+        with(&mut |appender| appender.wait().map(|()| false));
     }
 
     /// Gives the rows back if they are for the store's own thread.
@@ -47,17 +50,14 @@ impl Log {
         else {
             return Err(rows);
         };
-        let Some(mut slot) = self.appender.try_lock() else { return Err(rows) };
-        let Some(appender) = slot.as_mut().filter(|it| it.appends_within(FAST)) else {
-            return Err(rows);
+        let is_fast = |slot: &MutexGuard<Option<Appender>>| {
+            slot.as_ref().is_some_and(|appender| appender.appends_within(FAST))
         };
+        let Some(mut slot) = self.appender.try_lock().filter(is_fast) else { return Err(rows) };
         *self.blocked.lock() = Some(runtime);
-        let appended = appender.append(rows);
+        let appended = self.with(&mut slot, |appender| appender.append(rows).map(|()| true));
         *self.blocked.lock() = None;
-        Ok(appended.inspect_err(|error| {
-            *slot = None;
-            writer::report(&self.fail, error.clone());
-        }))
+        Ok(appended.map(drop))
     }
 
     /// While one serving thread waits for the disk, the others may all be asleep with none of them
@@ -68,16 +68,17 @@ impl Log {
         }
     }
 
-    /// Runs `work`, which says whether the log stays open.
-    fn with(&self, work: impl FnOnce(&mut Appender) -> Result<bool, StoreError>) -> bool {
-        let mut slot = self.appender.lock();
-        match slot.as_mut().map_or(Ok(false), work) {
-            Ok(true) => return true,
-            Ok(false) => {}
-            Err(error) => writer::report(&self.fail, error),
-        }
-        *slot = None;
-        false
+    /// Runs `work`, which says whether the log stays open. An error or a panic closes it too.
+    fn with(
+        &self,
+        slot: &mut Option<Appender>,
+        work: impl FnOnce(&mut Appender) -> Result<bool, StoreError>,
+    ) -> Result<bool, StoreError> {
+        let Some(mut appender) = slot.take() else { return Ok(false) };
+        let stays_open =
+            work(&mut appender).inspect_err(|error| writer::report(&self.fail, error.clone()))?;
+        *slot = stays_open.then_some(appender);
+        Ok(stays_open)
     }
 }
 
