@@ -1,17 +1,16 @@
 //! Where a call runs.
 //!
 //! A quick call runs on the thread that asked for it, and unless it is brief, lets the other
-//! requests of that thread go first. One that waits, or outlasts two ticks, moves
-//! to a thread of its own at low priority, where the kernel can preempt even a single long
-//! instruction. An account's threads take turns, so that no more of them compete than there are
-//! cores, however many calls it makes.
+//! requests of that thread go first. One that waits, or outlasts two ticks, moves to a thread of
+//! its own at low priority, where the kernel can preempt even a single long instruction. An
+//! account's threads take turns, so that no more of them compete than there are cores, however many
+//! calls it makes.
 
 use std::io;
-use std::os::unix::thread::JoinHandleExt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
-use std::sync::{Arc, Once};
 use std::task::Poll;
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
@@ -24,11 +23,11 @@ use tollgate_model::AccountId;
 use wasmtime::Engine;
 
 use super::Shares;
+use super::threads::{Threads, lower_priority};
 use super::ticker::{TICK, Ticker};
 
 /// About what the rest of a call costs its serving thread.
 const BRIEF: Duration = Duration::from_micros(100);
-const NICENESS: i32 = 5;
 /// A call that has used this much of a core gives way to every other call.
 const HOG_AFTER: Duration = Duration::from_millis(250);
 const HOG_NICENESS: i32 = 15;
@@ -70,7 +69,7 @@ impl Pace {
         self.slowness.load(Ordering::Relaxed) < Self::SLOW
     }
 
-    /// `took` is `None` for a call that did not end.
+    /// `took` is `None` for a call that outlasted its ticks, or was halted.
     fn record(&self, took: Option<Duration>) {
         self.was_brief.store(took.is_some_and(|took| took < BRIEF), Ordering::Relaxed);
         let quick = took.is_some_and(|took| took < TICK);
@@ -81,6 +80,7 @@ impl Pace {
 
 pub(crate) struct Lanes {
     ticker: Ticker,
+    threads: Threads,
     cores: Shares,
     serving_threads: Shares,
 }
@@ -92,6 +92,7 @@ impl Lanes {
         let turns = || Shares::new(u32::MAX, cores);
         Ok(Self {
             ticker: Ticker::start(engine.clone())?,
+            threads: Threads::default(),
             cores: turns(),
             serving_threads: turns(),
         })
@@ -147,7 +148,7 @@ impl Lanes {
         Ok(output)
     }
 
-    /// Runs the job on a new thread, and halts it at its deadline or when `halt` says so.
+    /// Runs the job on a thread of its own, and halts it at its deadline or when `halt` says so.
     async fn watch<T: Send + 'static>(
         self: Arc<Self>,
         job: Job<T>,
@@ -155,56 +156,60 @@ impl Lanes {
     ) -> Result<(T, Duration), Halted> {
         let (deadline, blocks, halted) = (job.deadline, job.blocks, halt.clone());
         let (done, mut ended) = oneshot::channel();
-        let run = move || drop(done.send(self.drive(job, &halted)));
-        let thread = thread::Builder::new().name("plugin".into());
-        let thread = thread.spawn(run).map_err(Halted::Broke)?;
+        let lanes = self.clone();
+        let run = move || drop(done.send(lanes.drive(job, &halted)));
+        let thread = self.threads.start(run).map_err(Halted::Broke)?;
 
         let waited = halt.run_until_cancelled(timeout_at(deadline.into(), &mut ended)).await;
         let why = if halt.is_cancelled() { Halted::Stopped } else { Halted::TimedOut };
         halt.cancel();
         let mut outcome = waited.and_then(Result::ok);
+        let is_on_time = outcome.is_some();
         let outcome = loop {
             match outcome {
                 Some(Ok(outcome)) => break outcome,
                 Some(Err(_)) => break Err(io::Error::other("its thread panicked")),
-                None if blocks => interrupt(&thread),
+                None if blocks => thread.interrupt(),
                 None => {}
             }
             outcome = timeout(TICK, &mut ended).await.ok();
         };
-        outcome.map_err(Halted::Broke)?.ok_or(why)
+        let (output, took) = outcome.map_err(Halted::Broke)?.ok_or(why)?;
+        // Any other may have a signal on its way, or a hog's priority.
+        if is_on_time && took <= HOG_AFTER {
+            self.threads.keep(thread);
+        }
+        Ok((output, took))
     }
 
     /// The output and the CPU time that it took, unless it was halted. Blocks.
     fn drive<T>(&self, job: Job<T>, halt: &CancellationToken) -> io::Result<Option<(T, Duration)>> {
-        lower_priority(NICENESS);
         // With a runtime of its own, no shared thread inherits this one's priority, and dropping the
         // runtime waits for the guest's last write to a file.
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
             .max_blocking_threads(2)
             .build()?;
-        Engine::tls_eager_initialize();
         // Not the wall clock, by which a busy machine would keep a quick tool on this lane for good.
         let before = cpu_time();
         let output = runtime.block_on(async {
             tokio::select! {
                 biased;
                 () = halt.cancelled() => None,
-                output = self.take_turns(job) => Some(output),
+                output = self.take_turns(job, before + HOG_AFTER) => Some(output),
             }
         });
         Ok(output.map(|output| (output, cpu_time().saturating_sub(before))))
     }
 
-    async fn take_turns<T>(&self, mut job: Job<T>) -> T {
+    async fn take_turns<T>(&self, mut job: Job<T>, hog_at: Duration) -> T {
         loop {
             let turn = (self.cores.take(&job.account, 1).await, self.ticker.wind());
             if let Poll::Ready(output) = futures::poll!(&mut job.work) {
                 return output;
             }
             drop(turn);
-            if cpu_time() > HOG_AFTER {
+            if cpu_time() > hog_at {
                 lower_priority(HOG_NICENESS);
             }
             // Until the work wakes this task, which after a yield it already has.
@@ -216,31 +221,6 @@ impl Lanes {
 /// Of this thread.
 fn cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-}
-
-/// Of this thread alone, and of those that it starts.
-pub(super) fn lower_priority(niceness: i32) {
-    // It fails only where the process is already nicer than that.
-    rustix::process::setpriority_process(Some(rustix::thread::gettid()), niceness).ok();
-}
-
-/// Ends the system call that `thread` is blocked in. Opening a named pipe that a sandbox left in
-/// the workspace would otherwise block it for good.
-#[allow(unsafe_code)]
-fn interrupt(thread: &JoinHandle<()>) {
-    extern "C" fn ignore(_: libc::c_int) {}
-    static HANDLED: Once = Once::new();
-    // SAFETY: all zeroes is a valid `sigaction`, and a handler that does nothing is safe at any
-    // point. Nothing else here uses SIGURG. With no SA_RESTART, the system call fails with EINTR.
-    HANDLED.call_once(|| unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = ignore as extern "C" fn(libc::c_int) as usize;
-        action.sa_flags = libc::SA_ONSTACK;
-        libc::sigaction(libc::SIGURG, &action, std::ptr::null_mut());
-    });
-    // SAFETY: while its handle is held, the thread is neither joined nor detached, so its id is
-    // valid even if it has ended.
-    unsafe { libc::pthread_kill(thread.as_pthread_t(), libc::SIGURG) };
 }
 
 #[cfg(test)]
@@ -267,5 +247,29 @@ mod tests {
         let (flood, seen) = (futures::future::try_join_all(flood), ran.clone());
         assert_eq!(tokio::spawn(async move { seen.load(Ordering::SeqCst) }).await.unwrap(), 0);
         assert_eq!(flood.await.unwrap(), [true; 20]);
+    }
+
+    #[tokio::test]
+    async fn a_thread_serves_again_unless_a_hog_has_had_it() {
+        let lanes = Arc::new(Lanes::new(&Engine::default()).unwrap());
+        let run = async |busy: Duration| {
+            let work = async move {
+                let until = cpu_time() + busy;
+                while cpu_time() < until {
+                    tokio::task::yield_now().await;
+                }
+                let niceness = rustix::process::getpriority_process(Some(rustix::thread::gettid()));
+                (thread::current().id(), niceness.unwrap())
+            };
+            let (account, deadline) = ("acme".parse().unwrap(), Instant::now() + HOG_AFTER * 100);
+            let job = Job { work: work.boxed(), account, deadline, blocks: true };
+            lanes.run(job, &Pace::new(), &CancellationToken::new()).await.ok().unwrap()
+        };
+        let first = run(HOG_AFTER * 3 / 4).await;
+        assert_eq!(run(HOG_AFTER * 3 / 4).await, first);
+        assert_eq!(run(HOG_AFTER * 5 / 4).await, (first.0, HOG_NICENESS.max(first.1)));
+        let next = run(Duration::ZERO).await;
+        assert_ne!(next.0, first.0);
+        assert_eq!(next.1, first.1);
     }
 }

@@ -3,6 +3,7 @@
 mod code_cache;
 mod lanes;
 mod shares;
+mod threads;
 mod ticker;
 
 use std::path::PathBuf;
@@ -97,7 +98,7 @@ pub(crate) async fn in_background<T: Send + 'static>(
     let (done, result) = oneshot::channel();
     let run = move || {
         let _turn = turn;
-        lanes::lower_priority(LOADER_NICENESS);
+        threads::lower_priority(LOADER_NICENESS);
         done.send(work()).ok();
     };
     let thread = std::thread::Builder::new().name("plugin-loader".into());
