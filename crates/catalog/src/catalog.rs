@@ -5,11 +5,12 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, watch};
 use tollgate_model::SecretKey;
-use tollgate_store::{Documents, Revision, Space};
+use tollgate_store::{Documents, Revision, Space, StoreError};
 
 use crate::revise::Reviser;
 use crate::vault::Vault;
@@ -111,16 +112,22 @@ impl Catalog {
         let mut gone: BTreeSet<_> =
             last.owners.keys().flat_map(|owner| last.addresses(owner)).collect();
         let mut reviser = Reviser::new(&last);
-        let mut after = None;
-        loop {
-            let mut page =
-                self.vault().documents.scan(RECORDS, "", after.as_deref(), SCAN_PAGE).await?;
+        let scan = |after: Option<String>| {
+            let documents = Arc::clone(&self.vault().documents);
+            let page =
+                async move { documents.scan(RECORDS, "", after.as_deref(), SCAN_PAGE).await };
+            let unread = |_| Err(StoreError::Unavailable("its reader has stopped".into()));
+            tokio::spawn(page).map(move |page| page.unwrap_or_else(unread))
+        };
+        // Each page is fetched while the one before it is decoded.
+        let mut page = scan(None).await?;
+        while let Some(last) = page.last() {
+            let next = scan(Some(last.key.clone()));
             for document in &page {
                 gone.remove(&document.key);
                 reviser.load(&document.key, Some(document), self.vault())?;
             }
-            let Some(document) = page.pop() else { break };
-            after = Some(document.key);
+            page = next.await?;
         }
         gone.iter().try_for_each(|address| reviser.load(address, None, self.vault()))?;
         self.publish(reviser);

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -16,16 +16,18 @@ use tollgate_sandbox::{Mount, PROXY_PORT, Sandbox, Spec};
 /// What all of a node's proxies share.
 pub(super) struct Network {
     egress: Egress,
-    authority: Authority,
+    /// The process's first signature seeds its generator, which is too slow to delay a start for.
+    authority: Arc<LazyLock<Authority, Box<dyn FnOnce() -> Authority + Send>>>,
     trust_folder: PathBuf,
     trust_written: OnceCell<()>,
 }
 
 impl Network {
     pub fn new(egress: Egress, secret: &SecretKey, trust_folder: PathBuf) -> Self {
+        let secret = secret.clone();
         Self {
             egress,
-            authority: Authority::new(secret),
+            authority: Arc::new(LazyLock::new(Box::new(move || Authority::new(&secret)))),
             trust_folder,
             trust_written: OnceCell::new(),
         }
@@ -62,7 +64,7 @@ impl Network {
         Proxy::start(
             listener,
             self.egress.clone(),
-            self.authority.clone(),
+            Authority::clone(&self.authority),
             Rules::default(),
             inside,
         )

@@ -49,13 +49,12 @@ impl Connectors {
     }
 
     async fn follow(self, stored: Arc<tollgate_catalog::Connector>, room: Arc<Semaphore>) {
-        let connector = self.get(&stored);
         // Listing a stdio server means starting it, so it is listed only when it says that it has changed.
         let is_polled = matches!(*stored.definition, Definition::Mcp(_));
         let polls = stream::repeat(())
             .then(|()| tokio::time::sleep(POLL.mul_f64(rand::random_range(0.5..1.5))));
         let announced = match stored.inspection.offers.list_changes {
-            true => connector.watch(&nobody(), Vec::new()),
+            true => self.get(&stored).watch(&nobody(), Vec::new()),
             false => stream::empty().boxed(),
         };
         let announced = announced.filter_map(async |change| {
@@ -65,9 +64,11 @@ impl Connectors {
             stream::select(polls.take(if is_polled { usize::MAX } else { 0 }), announced)
                 .ready_chunks(1024)
         );
+        // Boxed, because there is one of these tasks for each connector, and it mostly sleeps.
+        let inspect = || Box::pin(async { self.get(&stored).inspect().await });
         while prompts.next().await.is_some() {
             let listing = room.acquire().await;
-            let outcome = match connector.inspect().await {
+            let outcome = match inspect().await {
                 Ok(inspection) => self
                     .catalog
                     .store_inspection(&stored, inspection)
