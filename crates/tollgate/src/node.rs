@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use futures::FutureExt;
 use futures::future::OptionFuture;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tollgate_admin::Admin;
 use tollgate_catalog::{Catalog, Connections};
@@ -49,6 +50,8 @@ pub struct Node {
     probes: Probes,
     ledger: Ledger,
     worker: Option<Worker>,
+    /// The admin role's background work. It takes up after a restart where it was cut off.
+    chores: JoinHandle<()>,
 }
 
 impl Node {
@@ -146,7 +149,7 @@ impl Node {
         let first_key = bootstrap(&admin, &probes, cluster.clone()).await?;
         let console = tollgate_console::Settings { jaeger_url: settings.jaeger_url.clone() };
         ports::serve(admin_port, admin.router().merge(tollgate_console::router(console)));
-        tokio::spawn(admin.run());
+        let chores = tokio::spawn(admin.run());
         data_dir.write(ADMIN_URL_FILE, admin_url.as_str())?;
 
         let gateway = if has(NodeRole::Gateway) {
@@ -188,6 +191,7 @@ impl Node {
             probes,
             ledger,
             worker,
+            chores,
         })
     }
 
@@ -214,6 +218,7 @@ impl Node {
             }
             worker.shutdown().await;
         }
+        self.chores.abort();
         match &self.membership {
             Some(membership) => membership.leave().await,
             None => self.ledger.shutdown().await,
