@@ -2,6 +2,7 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::client::{REVISIONS, STATELESS};
 use crate::support::{Answer, Client, Node};
@@ -237,4 +238,34 @@ async fn listeners_hear_of_a_new_tool_list_until_their_key_is_revoked() {
     .await;
     assert_eq!(older.next().await, None);
     assert_eq!(newer.response().await["result"]["resultType"], "complete");
+}
+
+#[tokio::test]
+async fn one_connection_takes_a_request_that_waits_to_continue_and_then_two_at_once() {
+    let (node, client) = start().await;
+    let request = |word: &str, header: &str| {
+        let arguments = json!({"command": format!("echo {word}")});
+        let params = json!({"name": "bash_tool", "arguments": arguments});
+        let body = client.message("tools/call", params).to_string();
+        let head = format!(
+            "POST /mcp HTTP/1.1\r\nhost: localhost\r\nx-api-key: {}\r\naccept: application/json\r\n\
+             {header}\r\ncontent-length: {}\r\n\r\n",
+            client.key,
+            body.len()
+        );
+        [head, body]
+    };
+    let mut connection = tokio::net::TcpStream::connect(node.address()).await.unwrap();
+    let [head, body] = request("first", "expect: 100-continue");
+    connection.write_all(head.as_bytes()).await.unwrap();
+    let mut go_on = [0; 25];
+    connection.read_exact(&mut go_on).await.unwrap();
+    assert_eq!(&go_on, b"HTTP/1.1 100 Continue\r\n\r\n");
+
+    let rest = [request("second", "connection: keep-alive"), request("third", "connection: close")];
+    connection.write_all((body + &rest.concat().concat()).as_bytes()).await.unwrap();
+    let mut replies = String::new();
+    connection.read_to_string(&mut replies).await.unwrap();
+    let said = replies.split(r#""text":""#).skip(1).flat_map(|text| text.split('\\').next());
+    assert_eq!(Vec::from_iter(said), ["first", "second", "third"], "{replies}");
 }

@@ -15,6 +15,7 @@ mod redirect;
 mod resolver;
 mod rounds;
 mod socket;
+mod write;
 
 use std::sync::Arc;
 
@@ -28,7 +29,8 @@ pub use dial::ConnectError;
 pub use guard::{Permit, Reach};
 pub use read::{BodyError, read_body, read_prefix};
 pub use redirect::{MAX_REDIRECTS, Redirects};
-pub use rounds::Rounds;
+pub use rounds::{Part, Rounds};
+pub use write::poll_write_parts;
 
 /// The guard, and the HTTP connections that have passed it. Clones share both.
 #[derive(Clone)]

@@ -2,6 +2,7 @@
 //! as they go, and that need not involve the scheduler while all of them are being polled.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
 use parking_lot::Mutex;
@@ -41,6 +42,46 @@ impl Rounds {
         }
         task.waker().wake_by_ref();
         Poll::Pending
+    }
+
+    pub fn part(&self) -> Part {
+        let flag = Arc::new(Flag { is_woken: true.into(), relay: self.relay.clone() });
+        Part { waker: flag.clone().into(), flag }
+    }
+}
+
+/// One of the things that the work polls, which is passed over while it has not been woken.
+pub struct Part {
+    flag: Arc<Flag>,
+    waker: Waker,
+}
+
+impl Part {
+    pub fn poll<T>(&self, work: impl FnOnce(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
+        match self.flag.is_woken.swap(false, Ordering::AcqRel) {
+            true => work(&mut Context::from_waker(&self.waker)),
+            false => Poll::Pending,
+        }
+    }
+
+    pub fn wake(&self) {
+        self.waker.wake_by_ref();
+    }
+}
+
+struct Flag {
+    is_woken: AtomicBool,
+    relay: Arc<Relay>,
+}
+
+impl Wake for Flag {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.is_woken.store(true, Ordering::Release);
+        self.relay.wake_by_ref();
     }
 }
 

@@ -66,7 +66,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
+        let written = crate::poll_write_parts(&mut self.stream, cx, bufs);
         self.note(written)
     }
 

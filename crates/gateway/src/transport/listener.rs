@@ -6,11 +6,12 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use axum::response::Response;
 use futures::FutureExt;
+use futures::future::Fuse;
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -121,16 +122,13 @@ where
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        let (phase, file) = (Phase::default(), Mutex::new(None));
+        // Requests are handled beside hyper, not within it, so that hyper is not polled each time
+        // that a call moves on.
+        let (phase, asked, answered) = (Phase::default(), Mutex::new(None), Mutex::new(None));
         let service = hyper::service::service_fn(|request| {
             phase.head_arrived();
-            (self.handler)(request, self.peer).map(|mut response| {
-                phase.answered();
-                if takes_files {
-                    *file.lock() = Sending::take_from(&mut response, &phase).map(Box::new);
-                }
-                Ok::<_, Infallible>(response)
-            })
+            *asked.lock() = Some(request);
+            poll_fn(|_| answered.lock().take().map_or(Poll::Pending, Poll::Ready))
         });
         let mut connection = http1::Builder::new()
             .timer(TokioTimer::new())
@@ -138,21 +136,41 @@ where
             .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(Watched::new(stream, phase.clone())), service);
         let mut closing = pin!(self.closing.cancelled().fuse());
-        let mut serve = |context: &mut Context<'_>| {
+        let mut converse = |context: &mut Context<'_>| {
             if closing.poll_unpin(context).is_ready() {
                 Pin::new(&mut connection).graceful_shutdown();
             }
             let has_ended = connection.poll_unpin(context).is_ready();
             if has_ended || phase.is_head_sent() { Poll::Ready(()) } else { Poll::Pending }
         };
-        let rounds = Rounds::default();
+        let (rounds, mut handling, mut file) =
+            (Rounds::default(), Box::pin(Fuse::terminated()), None);
+        let (http, handler) = (rounds.part(), rounds.part());
+        let mut serve = |_: &mut Context<'_>| {
+            if http.poll(&mut converse).is_ready() {
+                return Poll::Ready(());
+            }
+            if let Some(request) = asked.lock().take() {
+                handling.set((self.handler)(request, self.peer).fuse());
+                handler.wake();
+            }
+            let mut response = ready!(handler.poll(|context| handling.poll_unpin(context)));
+            phase.answered();
+            if takes_files {
+                file = Sending::take_from(&mut response, &phase).map(Box::new);
+            }
+            *answered.lock() = Some(Ok::<_, Infallible>(response));
+            http.wake();
+            Poll::Pending
+        };
         poll_fn(|task| rounds.poll(task, &mut serve)).await;
+        drop(handling);
         // An idle connection just closes: a 408 could be taken for the answer to a request that is on its way.
         let mut watched = connection.into_parts().io.into_inner();
         if watched.has_stalled {
             let _ = watched.stream.write_all(head_timeout().as_bytes()).await;
         }
-        Some((watched.stream, file.into_inner().filter(|_| phase.is_head_sent())?))
+        Some((watched.stream, file.filter(|_| phase.is_head_sent())?))
     }
 }
 

@@ -99,7 +99,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
         context: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(context, parts)
+        tollgate_egress::poll_write_parts(&mut self.stream, context, parts)
     }
 
     fn is_write_vectored(&self) -> bool {
