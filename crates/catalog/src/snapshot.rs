@@ -3,7 +3,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use imbl::{HashMap, OrdMap};
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 use tollgate_model::{CapabilityName, KeyId};
 
@@ -14,6 +14,9 @@ use crate::{Account, Connector, Gateway, Key, Owner, Plugin, PluginVersion, Skil
 /// All that is kept of a key or a token. The hash is keyed, since an operator may choose a weak key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct SecretHash(#[serde(with = "hex")] [u8; 32]);
+
+type HashMap<K, V> =
+    imbl::GenericHashMap<K, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
@@ -28,11 +31,16 @@ pub struct Snapshot {
 impl Snapshot {
     /// The key with this secret, expired or not.
     pub fn key(&self, secret: &str) -> Option<&Arc<Key>> {
-        self.keys.get(&self.hash(secret)).filter(|key| self.serves(key))
+        self.key_and_gateway(secret).map(|(key, _)| key)
+    }
+
+    pub fn key_and_gateway(&self, secret: &str) -> Option<(&Arc<Key>, &Arc<Gateway>)> {
+        let key = self.keys.get(&self.hash(secret))?;
+        Some((key, self.gateway_of(key)?))
     }
 
     pub fn key_by_id(&self, id: &str) -> Option<&Arc<Key>> {
-        self.key_ids.get(id).filter(|key| self.serves(key))
+        self.key_ids.get(id).filter(|key| self.gateway_of(key).is_some())
     }
 
     /// The account's admin token with this secret, expired or not.
@@ -138,8 +146,8 @@ impl Snapshot {
         open.then_some(holdings)
     }
 
-    fn serves(&self, key: &Key) -> bool {
-        self.gateway(key.account.as_str(), key.gateway.as_str()).is_some()
+    fn gateway_of(&self, key: &Key) -> Option<&Arc<Gateway>> {
+        self.gateway(key.account.as_str(), key.gateway.as_str())
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the gateway asks a hold for.
 
-use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 use tollgate_model::{
     AccountId, CallId, Caller, Credits, GatewayId, IdempotencyKey, KeyId, NodeId, RunId,
 };
@@ -31,7 +31,7 @@ pub struct Call {
     pub gateway: GatewayId,
     pub key: Option<KeyId>,
     pub caller: Caller,
-    pub tool: ArcStr,
+    pub tool: SmolStr,
     pub node: NodeId,
     pub trace_id: Option<[u8; 16]>,
 }

@@ -1,9 +1,9 @@
 //! An account's records, many to a stored value: the store is slow and fat for each key, and
 //! calls repeat the same few names.
 
-use arcstr::ArcStr;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 use tollgate_model::{CallId, CallOutcome, Caller, Credits, GatewayId, KeyId, NodeId, Timestamp};
 use uuid::Uuid;
 
@@ -45,7 +45,7 @@ struct Source {
     gateway: GatewayId,
     key: Option<KeyId>,
     caller: Caller,
-    tool: ArcStr,
+    tool: SmolStr,
     node: NodeId,
 }
 

@@ -7,10 +7,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use arcstr::ArcStr;
 use bytes::Bytes;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 use tollgate_model::{AccountId, Caller, GatewayId};
 
 const WINDOW: Duration = Duration::from_secs(60);
@@ -25,7 +25,7 @@ const PARCEL_FORMAT: u8 = 1;
 pub enum Bucket {
     Calls,
     Initialize,
-    Tool(ArcStr),
+    Tool(SmolStr),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -59,6 +59,9 @@ pub enum CallOutcome {
 }
 
 impl CallOutcome {
+    /// It goes by the last of them.
+    pub const COUNT: usize = Self::Ambiguous as usize + 1;
+
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::Ok => "ok",

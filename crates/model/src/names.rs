@@ -35,7 +35,7 @@ macro_rules! name {
         #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
         #[serde(try_from = "String")]
         #[schema(value_type = String)]
-        pub struct $type(arcstr::ArcStr);
+        pub struct $type(smol_str::SmolStr);
 
         impl $type {
             pub fn as_str(&self) -> &str {

@@ -9,7 +9,7 @@ use crate::{AccountId, Caller, GatewayId, InvalidName};
 
 /// A client's name for a conversation, in lower case.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct ChatId(arcstr::ArcStr);
+pub struct ChatId(smol_str::SmolStr);
 
 impl ChatId {
     pub fn as_str(&self) -> &str {

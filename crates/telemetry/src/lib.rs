@@ -47,11 +47,15 @@ pub struct Telemetry {
 pub fn init(format: LogFormat, filter: &str, node: &str) -> Result<Telemetry, TelemetryError> {
     let filter: Targets = filter.parse()?;
     let most_verbose = Filter::<Registry>::max_level_hint(&filter);
-    let logs = logs::layer(format, filter);
+    let logs = logs::layer(format, filter.clone());
     let export = export::Export::from_env(node)?;
     let traces = export.as_ref().map(export::Export::layer);
-    // Libraries open spans on the path of every call. Only a filter over all layers spares those.
-    let wanted = filter_fn(|metadata| metadata.is_event() || metadata.target() == spans::TARGET);
+    // Libraries make spans and events on the path of every call. Only a filter over all layers
+    // spares those.
+    let wanted = filter_fn(move |metadata| {
+        metadata.target() == spans::TARGET
+            || metadata.is_event() && filter.would_enable(metadata.target(), metadata.level())
+    });
     tracing_subscriber::registry().with(wanted).with(logs).with(traces).try_init()?;
     // Or every `log` line of sled and PostgreSQL's driver is converted before it is filtered out.
     if let Some(level) = most_verbose.and_then(|level| level.to_string().parse().ok()) {

@@ -1,7 +1,7 @@
 //! The process's Prometheus metrics. Every label's value is an enum or a literal, so no tenant can
 //! add a series.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use prometheus_client::encoding::text::encode;
@@ -56,6 +56,8 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 struct Metrics {
     calls: Family<Labels<2>, Counter>,
+    /// Its members by [`ToolKind`] and [`CallOutcome`], from when each is first counted.
+    counted_calls: [[OnceLock<Counter>; CallOutcome::COUNT]; ToolKind::ALL.len()],
     /// By [`ToolKind`].
     call_duration: Vec<Histogram>,
     /// By [`Step`].
@@ -84,6 +86,7 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     let refusals = add(r, "refusals", "Requests refused, by the check that did it", refusals);
     Metrics {
         calls: add(r, "calls", "Admitted calls that have ended", Family::default()),
+        counted_calls: Default::default(),
         call_duration: (ToolKind::ALL.iter())
             .map(|kind| durations.get_or_create_owned(&[("kind", kind.as_str())]))
             .collect(),
@@ -139,7 +142,9 @@ pub fn sandbox_live() -> Counted {
 }
 
 pub fn call_ended(kind: ToolKind, outcome: CallOutcome, took: Duration) {
-    METRICS.calls.get_or_create(&[("kind", kind.as_str()), ("outcome", outcome.as_str())]).inc();
+    let labels = [("kind", kind.as_str()), ("outcome", outcome.as_str())];
+    let counter = &METRICS.counted_calls[kind as usize][outcome as usize];
+    counter.get_or_init(|| METRICS.calls.get_or_create_owned(&labels)).inc();
     METRICS.call_duration[kind as usize].observe(took.as_secs_f64());
 }
 

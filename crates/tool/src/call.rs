@@ -6,6 +6,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use smol_str::SmolStr;
 use tokio_util::sync::CancellationToken;
 use tollgate_model::{AccountId, CallId, Caller, GatewayId};
 
@@ -19,7 +20,7 @@ pub struct Client {
     /// It sent a progress token.
     pub wants_progress: bool,
     /// The least severe log message that it wants, or none at all.
-    pub log_level: Option<String>,
+    pub log_level: Option<SmolStr>,
     /// It speaks 2026-07-28, so an `input_required` result can go to it as it is.
     pub takes_input_required: bool,
     /// From the retry that follows such a result.

@@ -25,7 +25,7 @@ pub(crate) struct Connectors {
     egress: Egress,
     host: SandboxHost,
     /// By revision, which no two definitions share.
-    pub(super) live: Arc<DashMap<u64, Connector>>,
+    pub(super) live: Arc<DashMap<u64, Connector, foldhash::fast::RandomState>>,
     /// Which account of each name last used a shared connector here.
     tenants: Arc<DashMap<AccountId, Incarnation>>,
 }

@@ -198,7 +198,7 @@ async fn prove<'a>(
         return Ok(Proof { gateway, key: None, claims: None, subject: None });
     };
     let credential = std::str::from_utf8(credential).map_err(|_| Rejection::WRONG)?;
-    let Some(key) = snapshot.key(credential) else {
+    let Some((key, gateway)) = snapshot.key_and_gateway(credential) else {
         let gateway = named_gateway.ok_or(Rejection::WRONG)?;
         let oauth = gateway.settings.oauth.as_ref().ok_or(Rejection::WRONG)?;
         let (subject, claims) = Box::pin(oauth::verify(&shared.issuers, oauth, credential)).await?;
@@ -216,7 +216,6 @@ async fn prove<'a>(
     if key.expires_at.is_some() && key.is_expired(Timestamp::now()) {
         return Err(Rejection::Invalid("The key has expired"));
     }
-    let gateway = snapshot.gateway(own.0, own.1).ok_or(Rejection::WRONG)?;
     Ok(Proof { gateway, key: Some(key.clone()), claims: None, subject: Some(key.subject.clone()) })
 }
 

@@ -69,8 +69,9 @@ impl SessionSigner {
 
     /// `None` for a token that is false, or another caller's.
     pub fn verify(&self, token: &[u8], identity: &Identity) -> Option<McpSession> {
-        let token = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
-        let (claims, signature) = token.split_first_chunk::<CLAIM_BYTES>()?;
+        let mut bytes = [0; CLAIM_BYTES + blake3::OUT_LEN];
+        let length = BASE64_URL_SAFE_NO_PAD.decode_slice(token, &mut bytes).ok()?;
+        let (claims, signature) = bytes[..length].split_first_chunk::<CLAIM_BYTES>()?;
         let [VERSION, capabilities, number @ ..] = *claims else { return None };
         // Comparing with a `Hash` takes constant time.
         (identity.sign(&self.0, claims) == *signature)

@@ -1,11 +1,11 @@
 //! Reads a request body into JSON-RPC messages. Ids and parameters stay as the client's own text.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use smol_str::SmolStr;
 use tollgate_tool::{MAX_VALUES, RpcError, check_values};
 
 use super::error::Error;
@@ -17,7 +17,7 @@ const MAX_ID_BYTES: usize = 1024;
 
 /// A request id or progress token: a JSON string or number, exactly as it was sent.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Id(Arc<str>);
+pub(crate) struct Id(SmolStr);
 
 impl Id {
     pub fn parse(raw: &RawValue) -> Option<Self> {

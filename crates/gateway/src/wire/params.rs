@@ -3,12 +3,13 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
+use smol_str::SmolStr;
 
 /// The `params` of any request, read in one pass. Each method takes the fields that it has.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Common {
-    pub name: Option<String>,
+    pub name: Option<SmolStr>,
     pub uri: Option<String>,
     pub cursor: Option<String>,
     pub arguments: Option<Box<RawValue>>,

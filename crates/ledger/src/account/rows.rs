@@ -3,11 +3,11 @@
 
 use std::hash::Hash;
 
-use arcstr::ArcStr;
 use bytes::Bytes;
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 use tollgate_model::{CallId, Caller, Credits, GatewayId, KeyId, Timestamp};
 use tollgate_store::{Batch, StoreError};
 
@@ -44,7 +44,7 @@ pub(crate) struct UsageKey {
     pub(crate) day: Day,
     pub(crate) gateway: GatewayId,
     pub(crate) caller: Caller,
-    pub(crate) tool: ArcStr,
+    pub(crate) tool: SmolStr,
 }
 
 impl UsageKey {

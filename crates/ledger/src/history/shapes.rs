@@ -4,9 +4,9 @@ use std::fmt;
 use std::num::ParseIntError;
 use std::str::FromStr;
 
-use arcstr::ArcStr;
 use jiff::civil::Date;
 use serde::{Serialize, Serializer};
+use smol_str::SmolStr;
 use tollgate_model::{CallId, CallOutcome, Caller, Credits, GatewayId, KeyId, NodeId, Timestamp};
 use utoipa::ToSchema;
 
@@ -52,7 +52,7 @@ pub struct CallRecord {
     pub key: Option<KeyId>,
     pub caller: Caller,
     #[schema(value_type = String)]
-    pub tool: ArcStr,
+    pub tool: SmolStr,
     pub outcome: CallOutcome,
     /// What was charged, before any refund.
     pub cost: Credits,
@@ -110,7 +110,7 @@ pub struct FeedItem {
     pub gateway: Option<GatewayId>,
     pub caller: Option<Caller>,
     #[schema(value_type = Option<String>)]
-    pub tool: Option<ArcStr>,
+    pub tool: Option<SmolStr>,
     pub outcome: Option<CallOutcome>,
 }
 
@@ -144,7 +144,7 @@ pub struct UsageRow {
     pub gateway: GatewayId,
     pub caller: Caller,
     #[schema(value_type = String)]
-    pub tool: ArcStr,
+    pub tool: SmolStr,
     pub calls: u64,
     /// The calls with any outcome but `ok`.
     pub errors: u64,
