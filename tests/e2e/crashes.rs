@@ -133,6 +133,19 @@ fn outcome(answer: &Answer) -> Value {
     json!([response["result"], response["error"]])
 }
 
+/// Only a call this large asks the limiter's actor.
+#[tokio::test]
+async fn a_call_outlives_a_panic_of_the_limiter_that_it_is_asking() {
+    let rig = Rig::start(&[Kind::Mcp]).await;
+    let mut payment = rig.payment(Kind::Mcp, "first");
+    payment["_meta"] = json!({"padding": "x".repeat(20_000)});
+    let payer = rig.payer().await;
+    rig.arm("in_limiter panic");
+    let answer = payer.rpc("tools/call", payment).await;
+    assert!(rig.has_failed());
+    check_fate(&rig, Kind::Mcp, &answer, 0, Succeeds).await;
+}
+
 /// Calls a command that has its effect, starts `sleeper`, and then waits for the file `go`.
 async fn pay_and_wait(client: &Client, sleeper: &Sleeper) -> Answer {
     let pay = rig::shell_payment("first");

@@ -1,12 +1,14 @@
 use std::assert_matches;
 
 use futures::future::join_all;
+use tollgate_cluster::Supervisor;
 use tollgate_ledger::{
-    ExtendError, HoldError, HoldRequest, Limits, Occurrence, Passed, RunScope, SettleError,
-    Shortfall, Standing, Terms,
+    ExtendError, HoldError, HoldRequest, Ledger, Limits, Occurrence, Passed, RunScope, Settings,
+    SettleError, Shortfall, Standing, Terms,
 };
-use tollgate_limiter::{Bucket, Limit};
+use tollgate_limiter::{Bucket, Limit, Limiter};
 use tollgate_model::{CallOutcome, Cap, Credits, Period};
+use tollgate_store::{ShardId, Store};
 
 use crate::node::{Node, acme, by, request};
 
@@ -45,6 +47,19 @@ async fn one_trip_takes_a_call_as_far_as_it_passes_and_counts_it_only_then(node:
     assert_matches!(held, [Passed::Budget(_), Passed::Budget(_), Passed::Budget(_)]);
     assert_matches!(enter(request(1)).await, Passed::BillingState);
     assert_eq!(node.totals().await, [10, 10, 8, 0]);
+}
+
+#[tokio::test]
+async fn one_trip_holds_nothing_while_the_limiter_is_down() {
+    let (folder, root) = (tempfile::tempdir().unwrap(), Supervisor::start().await);
+    let (store, limiter) =
+        (Store::open(folder.path()).unwrap(), Limiter::start(&root).await.unwrap());
+    let ledger = Ledger::join(&root, store.journal(), Settings::default(), limiter.clone());
+    let ledger = ledger.await.unwrap();
+    ledger.credit(&acme(), Credits(10), None).await.unwrap();
+    limiter.host().hand_over(ShardId(0)).await;
+    assert_matches!(ledger.enter(Vec::new(), request(1)).await, Ok(Passed::BillingState));
+    assert_eq!(ledger.totals(&acme()).await.unwrap().held, Credits::ZERO);
 }
 
 async fn standing_ignores_what_is_only_held(node: &Node) {
