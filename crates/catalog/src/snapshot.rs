@@ -29,12 +29,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// The key with this secret, expired or not.
-    pub fn key(&self, secret: &str) -> Option<&Arc<Key>> {
-        self.key_and_gateway(secret).map(|(key, _)| key)
-    }
-
-    pub fn key_and_gateway(&self, secret: &str) -> Option<(&Arc<Key>, &Arc<Gateway>)> {
+    /// The key with this secret, expired or not, and its gateway.
+    pub fn key(&self, secret: &str) -> Option<(&Arc<Key>, &Arc<Gateway>)> {
         let key = self.keys.get(&self.hash(secret))?;
         Some((key, self.gateway_of(key)?))
     }

@@ -1,6 +1,5 @@
 //! Idle connections, kept apart by origin and by the reach that they were opened under.
 
-use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -22,33 +21,14 @@ const SWEEP_EVERY: Duration = Duration::from_secs(2);
 
 static KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Origin {
     reach: Reach,
     pub(crate) secure: bool,
     pub(crate) authority: Authority,
 }
 
-impl PartialEq for Origin {
-    fn eq(&self, other: &Self) -> bool {
-        self.key() == other.key()
-    }
-}
-
-impl Eq for Origin {}
-
-impl Hash for Origin {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.key().hash(state);
-    }
-}
-
 impl Origin {
-    /// An `Authority` ignores case, and for that hashes a byte at a time.
-    fn key(&self) -> (Reach, bool, &str) {
-        (self.reach, self.secure, self.authority.as_str())
-    }
-
     pub(crate) fn of(uri: &Uri, reach: Reach) -> Result<Self, ConnectError> {
         let secure = uri.scheme() == Some(&Scheme::HTTPS);
         match uri.authority() {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::EnumCount;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -42,7 +43,7 @@ impl FromStr for CallId {
 }
 
 /// How a call ended, as its record shows it. Stored by position: add new ones at the end.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, EnumCount)]
 #[serde(rename_all = "snake_case")]
 pub enum CallOutcome {
     Ok,
@@ -59,9 +60,6 @@ pub enum CallOutcome {
 }
 
 impl CallOutcome {
-    /// It goes by the last of them.
-    pub const COUNT: usize = Self::Ambiguous as usize + 1;
-
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::Ok => "ok",

@@ -47,7 +47,7 @@ pub struct Telemetry {
 pub fn init(format: LogFormat, filter: &str, node: &str) -> Result<Telemetry, TelemetryError> {
     let filter: Targets = filter.parse()?;
     let most_verbose = Filter::<Registry>::max_level_hint(&filter);
-    let logs = logs::layer(format, filter.clone());
+    let logs = logs::layer(format);
     let export = export::Export::from_env(node)?;
     let traces = export.as_ref().map(export::Export::layer);
     // Libraries make spans and events on the path of every call. Only a filter over all layers

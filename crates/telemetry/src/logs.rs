@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use tracing::{Event, Subscriber};
 use tracing_subscriber::Layer;
-use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
+use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::format::{Writer, format};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
@@ -42,9 +42,8 @@ impl fmt::Display for LogFormat {
 
 pub(crate) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
     format: LogFormat,
-    filter: Targets,
 ) -> impl Layer<S> + use<S> {
-    let events = filter.and(filter_fn(|metadata| metadata.is_event()));
+    let events = filter_fn(|metadata| metadata.is_event());
     let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(std::io::stderr);
     lines.event_format(Line(format)).with_filter(events)
 }

@@ -10,6 +10,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
+use strum::EnumCount;
 use tollgate_model::{CallOutcome, Credits};
 
 /// The media type of [`render`]'s text.

@@ -76,7 +76,7 @@ async fn a_key_is_shown_once_and_dies_with_its_gateway() {
     );
 
     api.ok(&format!("PATCH {path}"), json!({"expires_at": "2020-01-01T00:00:00Z"})).await;
-    let key = api.catalog.snapshot().key(secret).unwrap().clone();
+    let key = api.catalog.snapshot().key(secret).unwrap().0.clone();
     assert!(key.is_expired(Timestamp::now()) && key.subject.as_str() == "alice");
 
     api.ok("PUT /v1/accounts/acme/gateways/other", json!({})).await;

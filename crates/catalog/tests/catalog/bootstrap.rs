@@ -23,7 +23,7 @@ async fn the_environments_key_is_revoked_when_it_changes_or_is_unset() {
     let catalog = disk.node().await;
     catalog.begin_bootstrap().await.unwrap();
     let first = catalog.finish_bootstrap().await.unwrap();
-    let delegates = |secret| catalog.snapshot().key(secret).map(|key| key.delegates);
+    let delegates = |secret| catalog.snapshot().key(secret).map(|(key, _)| key.delegates);
 
     catalog.set_environment_key(Some("one")).await.unwrap();
     assert_eq!(delegates("one"), Some(true));

@@ -12,7 +12,7 @@ async fn another_nodes_revocation_arrives_by_itself() {
     let (key, secret) =
         one.create_key(&name("acme"), &name("main"), &KeySettings::default()).await.unwrap();
     let other = disk.node().await;
-    assert_eq!(other.snapshot().key(secret.expose()).unwrap().id, key.id);
+    assert_eq!(other.snapshot().key(secret.expose()).unwrap().0.id, key.id);
 
     let mut changes = other.changes();
     one.revoke_key(&key.account, &key.gateway, &key.id).await.unwrap();

@@ -198,7 +198,7 @@ async fn prove<'a>(
         return Ok(Proof { gateway, key: None, claims: None, subject: None });
     };
     let credential = std::str::from_utf8(credential).map_err(|_| Rejection::WRONG)?;
-    let Some((key, gateway)) = snapshot.key_and_gateway(credential) else {
+    let Some((key, gateway)) = snapshot.key(credential) else {
         let gateway = named_gateway.ok_or(Rejection::WRONG)?;
         let oauth = gateway.settings.oauth.as_ref().ok_or(Rejection::WRONG)?;
         let (subject, claims) = Box::pin(oauth::verify(&shared.issuers, oauth, credential)).await?;

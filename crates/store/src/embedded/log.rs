@@ -33,14 +33,16 @@ impl Log {
     /// The store's own thread.
     pub(super) fn serve(&self, mut queue: mpsc::Receiver<Request>) {
         let mut requests = Vec::new();
-        let with = |work: &mut dyn FnMut(&mut Appender) -> _| {
-            self.with(&mut self.appender.lock(), work) == Ok(true)
-        };
-        let mut is_open = with(&mut |appender| appender.drain_all().map(|()| true));
+        let mut is_open = self.step(|appender| appender.drain_all().map(|()| true));
         while is_open && queue.blocking_recv_many(&mut requests, MAX_QUEUED_JOBS) > 0 {
-            is_open = with(&mut |appender| appender.serve(&mut requests));
+            is_open = self.step(|appender| appender.serve(&mut requests));
         }
-        with(&mut |appender| appender.wait().map(|()| false));
+        self.step(|appender| appender.wait().map(|()| false));
+    }
+
+    /// Whether the log is still open after `work`.
+    fn step(&self, work: impl FnOnce(&mut Appender) -> Result<bool, StoreError>) -> bool {
+        self.with(&mut self.appender.lock(), work) == Ok(true)
     }
 
     /// Gives the rows back if they are for the store's own thread.
