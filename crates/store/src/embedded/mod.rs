@@ -2,6 +2,7 @@
 //! commits go to a write-ahead log first, and reach sled later, many at a time.
 
 mod appender;
+mod blocks;
 mod documents;
 mod drain;
 mod folder;

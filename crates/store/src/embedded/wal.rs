@@ -6,17 +6,15 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use bytes::Bytes;
 
+use super::blocks::{BLOCK_BYTES, Blocks};
 use super::writer::SyncFile;
 
 /// A lap ends with the record that passes this.
 pub(super) const LAP_BYTES: u64 = 4 << 20;
-/// A file that is too short for a record is padded to a multiple of this.
-const GROW_BYTES: u64 = 64 << 10;
 const HASH_BYTES: usize = 16;
 
 /// Keys with their new values, or `None` to delete them.
@@ -28,12 +26,13 @@ pub(super) fn size(rows: &Rows) -> usize {
 }
 
 pub(super) struct Wal {
-    /// With their lengths.
-    files: [(File, u64); 2],
+    files: [Blocks; 2],
     sync: SyncFile,
     lap: u64,
     key: [u8; 32],
     written: u64,
+    /// What has been written of the last block, which the next record writes again.
+    tail: Vec<u8>,
 }
 
 impl Wal {
@@ -49,14 +48,14 @@ impl Wal {
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;
             laps.extend(parse(&bytes, drained)?);
-            io::Result::Ok((file, bytes.len() as u64))
+            Blocks::new(file)
         };
         let files = [open("wal-0")?, open("wal-1")?];
         File::open(folder)?.sync_all()?;
         laps.sort_by_key(|(lap, _)| *lap);
         let lap = laps.last().map_or(drained, |(lap, _)| *lap);
         let rows = laps.into_iter().flat_map(|(_, rows)| rows).collect();
-        Ok((Self { files, sync, lap, key: [0; 32], written: 0 }, rows))
+        Ok((Self { files, sync, lap, key: [0; 32], written: 0, tail: Vec::new() }, rows))
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -67,13 +66,17 @@ impl Wal {
     /// `append`, which overwrites it.
     pub(super) fn turn(&mut self) -> u64 {
         (self.lap, self.key, self.written) = (self.lap + 1, rand::random(), 0);
+        self.tail.clear();
         self.lap - 1
     }
 
     /// Returns once all of the rows are on disk. After a crash, all or none are.
     pub(super) fn append(&mut self, rows: &Rows) -> io::Result<()> {
-        let mut out = Vec::with_capacity(128 + size(rows));
+        let mut out = Vec::with_capacity(self.tail.len() + 128 + size(rows));
+        out.extend(&self.tail);
+        let blocks = &mut self.files[(self.lap % 2) as usize];
         if self.written == 0 {
+            blocks.trim(LAP_BYTES)?;
             out.extend(self.lap.to_be_bytes().into_iter().chain(self.key));
         }
         let (head, body) = (out.len(), out.len() + 8 + HASH_BYTES);
@@ -82,19 +85,12 @@ impl Wal {
         let (size, hash) = ((out.len() - body) as u64, hash(&self.key, self.lap, &out[body..]));
         out[head..body].copy_from_slice(&[&size.to_be_bytes()[..], &hash].concat());
 
-        let (file, length) = &mut self.files[(self.lap % 2) as usize];
-        if self.written == 0 && *length > 2 * LAP_BYTES {
-            *length = LAP_BYTES;
-            file.set_len(LAP_BYTES)?;
-        }
-        let end = self.written + out.len() as u64;
-        if end > *length {
-            *length = end.next_multiple_of(GROW_BYTES);
-            out.resize((*length - self.written) as usize, 0);
-        }
-        file.write_all_at(&out, self.written)?;
-        self.written = end;
-        (self.sync)(file)
+        let start = self.written - self.tail.len() as u64;
+        blocks.write(&out, start)?;
+        self.written = start + out.len() as u64;
+        self.tail.clear();
+        self.tail.extend(out.as_chunks::<BLOCK_BYTES>().1);
+        (self.sync)(&blocks.file)
     }
 }
 
@@ -150,6 +146,22 @@ mod tests {
         assert_eq!(open(folder.path(), 2).1, ["e"]);
         assert_eq!(open(folder.path(), 2).0.turn(), 3);
         assert!(open(folder.path(), 3).1.is_empty());
+    }
+
+    #[test]
+    fn records_come_back_wherever_they_end_in_a_block() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut wal = write_laps(folder.path(), &[&["first"]]);
+        let mut keys = vec![Bytes::from("first")];
+        let mut ended_a_block = false;
+        // Records of an odd size end at every offset, and some large ones make the file grow.
+        for size in std::iter::repeat_n(4, BLOCK_BYTES).chain([5_000, 200_000, 1]) {
+            keys.push(vec![keys.len() as u8; size].into());
+            wal.append(&vec![(keys[keys.len() - 1].clone(), None)]).unwrap();
+            ended_a_block |= wal.tail.is_empty();
+        }
+        assert!(ended_a_block);
+        assert_eq!(open(folder.path(), 0).1, keys);
     }
 
     #[test]
