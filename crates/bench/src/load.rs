@@ -58,7 +58,7 @@ impl<'a> Load<'a> {
     /// `ask` gives the request with each number.
     pub async fn run(self, ask: impl Fn(u64) -> Ask) -> anyhow::Result<Measured> {
         let mut run = Run::open(self, &ask).await?;
-        run.go_on(self.until).await?;
+        run.turn().await?;
         Ok(run.measured())
     }
 }
@@ -84,9 +84,9 @@ impl<'a> Run<'a> {
         Ok(Self { load, ask, connections, sent, latencies, took, cpu })
     }
 
-    async fn go_on(&mut self, until: Until) -> anyhow::Result<()> {
+    async fn turn(&mut self) -> anyhow::Result<()> {
         let Self { load, ask, connections, sent, latencies, .. } = self;
-        let (span, most) = match until {
+        let (span, most) = match load.until {
             Until::Time(span) => (span, u64::MAX),
             Until::Calls(calls) => (LONGEST, sent.get() + calls),
         };
@@ -148,7 +148,7 @@ pub async fn contest<const N: usize>(
     let mut runs = try_join_all(contestants.map(|(load, ask)| Run::open(load, ask))).await?;
     for _ in 0..TURNS {
         for run in &mut runs {
-            run.go_on(run.load.until).await?;
+            run.turn().await?;
         }
     }
     Ok(std::array::from_fn(|_| runs.remove(0).measured()))

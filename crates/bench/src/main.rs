@@ -32,7 +32,7 @@ pub struct Options {
     /// The mcp-proxy binary
     #[arg(long, default_value = "mcp-proxy")]
     mcp_proxy: PathBuf,
-    /// How long each of a load's 24 turns lasts
+    /// How long a load's turn lasts; those of `pressure` are 2 to 10 times this
     #[arg(long, default_value_t = 0.5)]
     seconds: f64,
     /// How many calls `endurance` makes

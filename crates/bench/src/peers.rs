@@ -1,7 +1,9 @@
 //! What Tollgate is measured against, each at the settings that make it fastest.
 
+use std::fs::File;
 use std::io::Write;
 use std::net::SocketAddr;
+use std::os::unix::fs::FileExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -121,7 +123,18 @@ pub fn script(wrapper: &[&str], script: &str, count: usize) -> anyhow::Result<Du
 
 /// The median time to append a record to a file and sync it.
 pub fn sync() -> anyhow::Result<Duration> {
-    let mut file = tempfile::tempfile()?;
+    synced_writes(tempfile::tempfile()?)
+}
+
+/// The same over bytes that are there already, which leaves the file's size as it is.
+pub fn sync_in_place() -> anyhow::Result<Duration> {
+    let file = tempfile::tempfile()?;
+    file.write_all_at(&[0; 64 << 10], 0)?;
+    file.sync_all()?;
+    synced_writes(file)
+}
+
+fn synced_writes(mut file: File) -> anyhow::Result<Duration> {
     median_of(300, || Ok(file.write_all(&[0; 200]).and_then(|()| file.sync_data())?))
 }
 

@@ -7,7 +7,7 @@ use http_body_util::BodyExt;
 use serde_json::json;
 
 use crate::client::{Ask, Connection};
-use crate::load::{Load, Until, latency, percentile};
+use crate::load::{Load, Until, latency, medians};
 use crate::node::Node;
 use crate::process::Server;
 use crate::report::{self, mib};
@@ -112,22 +112,22 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     rustix::fs::sync();
     let took = latency(&upload, 3).await?;
     let put = Ask { expected: "", ..nginx.echo.to(Method::PUT, "/files/up", upload.body) };
-    let (mut unsynced, mut synced) = (Vec::new(), Vec::new());
-    for _ in 0..3 {
+    let [unsynced, synced] = medians(3, async |_| {
         let began = Instant::now();
         put.once().await?;
-        unsynced.push(began.elapsed());
+        let unsynced = began.elapsed();
         std::fs::File::open(nginx.folder.path().join("up"))?.sync_all()?;
-        synced.push(began.elapsed());
-    }
+        Ok([unsynced, began.elapsed()])
+    })
+    .await?;
     let grown = mib(memory()) - mib(before);
     report::ratio(
         &format!("Uploading it, in {grown:+.1} MiB, against a `PUT` to nginx and a sync"),
         took,
-        percentile(&mut synced, 50),
+        synced,
         2.0,
     );
-    report::figure("That `PUT` with no sync", report::time(percentile(&mut unsynced, 50)));
+    report::figure("That `PUT` with no sync", report::time(unsynced));
     Ok(())
 }
 

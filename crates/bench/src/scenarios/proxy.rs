@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::BUSY;
-use crate::load::{Load, Until, contest, latency};
+use crate::load::{Load, Until, contest, latency, medians};
 use crate::node::Node;
 use crate::report::{self, mib};
 use crate::upstream::{ECHOED, MANY_TOOLS, NOUNS, VERBS};
@@ -43,12 +43,18 @@ pub async fn beside_peers(options: &Options) -> anyhow::Result<()> {
     report::ratio("CPU a call, against nginx", ours.cpu, floor.cpu, 3.0);
     report::ratio("CPU a call, against mcp-proxy", ours.cpu, fastest.cpu, 0.5);
     report::at_least("Throughput, against mcp-proxy", ours.rate() / fastest.rate(), 1.5, "x");
-    let allowed = single[0].p50 + 2 * peers::sync()? + Duration::from_micros(100);
-    report::within(
-        "One connection, against nginx plus two syncs plus 100 µs",
-        single[2].p50,
-        allowed,
-    );
+    let [bare, ours, growing, in_place] = medians(41, async |_| {
+        let (bare, ours) = (latency(&nginx.echo, 300).await?, latency(&echo, 300).await?);
+        Ok([bare, ours, peers::sync()?, peers::sync_in_place()?])
+    })
+    .await?;
+    for (kind, sync) in [("appends", growing), ("writes in place", in_place)] {
+        let [bare_text, sync_text] = [bare, sync].map(report::time);
+        let work = format!(
+            "One connection, against nginx's {bare_text}, two synced {kind} of {sync_text} and 100 µs"
+        );
+        report::ratio(&work, ours, bare + 2 * sync + Duration::from_micros(100), 1.0);
+    }
     Ok(())
 }
 
