@@ -14,6 +14,9 @@ const FORMAT: u32 = 2;
 /// has at most about twenty values, so the limit on a value's size keeps it below that.
 const SEGMENT_BYTES: usize = 2 << 20;
 const CACHE_BYTES: u64 = 16 << 20;
+/// sled's flusher reclaims at most one segment each time that it wakes. At its default of 500 ms,
+/// a busy node makes garbage faster than that.
+const RECLAIM_EVERY_MILLIS: u64 = 100;
 /// Below this, reading the log at the next start takes no time worth saving.
 const INDEX_FROM_BYTES: u64 = 64 << 20;
 
@@ -89,5 +92,10 @@ fn open_sled(path: &Path) -> sled::Result<sled::Db> {
             fs::remove_file(file)?;
         }
     }
-    sled::Config::new().path(path).segment_size(SEGMENT_BYTES).cache_capacity(CACHE_BYTES).open()
+    sled::Config::new()
+        .path(path)
+        .segment_size(SEGMENT_BYTES)
+        .cache_capacity(CACHE_BYTES)
+        .flush_every_ms(Some(RECLAIM_EVERY_MILLIS))
+        .open()
 }
