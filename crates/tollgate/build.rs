@@ -1,5 +1,5 @@
 //! Has the linker put the functions in `hot-code.txt` side by side, and their jump tables too.
-//! Scattered over the binary, they make a call touch several times as many pages.
+//! Scattered over the binary, they make a call touch about twice as many pages.
 
 use std::path::PathBuf;
 use std::{env, fs};
